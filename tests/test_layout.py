@@ -7,7 +7,7 @@ import importlib.metadata
 import tinynorm as tn
 from tests.support.helpers import ROOT, python
 
-ORDER = """backend arguments files threads blas
+ORDER = """backend arguments tables files threads blas
     engine.op engine.modes engine.broadcasting engine.core engine.freeing engine.higher
     engine.passes engine.ops engine.slices engine.ties engine.planning engine
     tensors.arrays tensors.hints tensors.tracing tensors.views tensors.widening

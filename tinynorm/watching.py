@@ -13,6 +13,7 @@ from tinynorm.engine.op import Op
 from tinynorm.module import Module
 from tinynorm.norms.running import ChannelNorm
 from tinynorm.sparse import SparseTensor
+from tinynorm.tables import table
 from tinynorm.tensors.tensor import Tensor, run, unwrap
 
 NORMS = (nn.LayerNorm, nn.RMSNorm, nn.L2Norm, nn.GroupNorm, ChannelNorm)
@@ -103,28 +104,57 @@ class Tap(Op):
         return dy, to_device(-sum(closed).reshape(dy.shape), device_of(dy)) if closed else None  # type: ignore[union-attr]
 
 
+def is_known(module: Module) -> bool:
+    return isinstance(module, NORMS) and not isinstance(module, nn.SyncBatchNorm)
+
+
+def own_classes(model: Module, also: Any) -> tuple[type, ...]:
+    classes = tuple(also) if isinstance(also, list | tuple | set | frozenset) else (also,)
+    for kind in classes:
+        if not (isinstance(kind, type) and issubclass(kind, Module)):
+            raise TypeError(f"also must list classes, as in also=[MyNorm], not {kind!r:.60}")
+        if not any(isinstance(module, kind) for module in model.modules()):
+            raise ValueError(
+                f"also names {kind.__name__}, and the model has no such layer. If that class was "
+                "defined again, as when a cell is run twice, build the model again."
+            )
+    return classes
+
+
 class watch_norms:
     """In this `with` block, note what each norm in `model` does in a forward and a backward pass.
 
     It prints as a table, and iterates over rows with `name`, `kind`, `rms`, `largest`, `feature`
     and `share(path)`. `cut` names paths to close, "mean" or "variance", to see what they were
-    worth.
+    worth. `also` lists classes of your own to watch. Their features are on the last axis, and their
+    paths are not known, so they have no shares.
     """
 
-    def __init__(self, model: Module, cut: Collection[str] = ()) -> None:
+    def __init__(
+        self, model: Module, cut: Collection[str] = (), also: Collection[type[Module]] = ()
+    ) -> None:
         if not isinstance(model, Module):
             raise TypeError(f"model must be an nn.Module, not {model!r:.60}")
         self._cut = [
             one_of("each name in cut", p, PATHS)
             for p in dict.fromkeys([cut] if isinstance(cut, str) else cut)
         ]
+        own = own_classes(model, also)
+        if self._cut and (unknown := [kind for kind in own if not issubclass(kind, NORMS)]):
+            raise ValueError(
+                f"the paths of {unknown[0].__name__} are not known, so they cannot be cut: leave "
+                "it out of `also`, and close them in its forward with tn.stop_gradient"
+            )
         self._names: dict[Module, str] = {
             module: name or type(module).__name__
             for name, module in model.named_modules()
-            if isinstance(module, NORMS) and not isinstance(module, nn.SyncBatchNorm)
+            if is_known(module) or isinstance(module, own)
         }
         if not self._names:
-            raise ValueError("model has no norm to watch, such as nn.LayerNorm or nn.BatchNorm1d")
+            raise ValueError(
+                "model has no norm to watch, such as nn.LayerNorm or nn.BatchNorm1d. "
+                "Name a class of your own with also=[MyNorm]."
+            )
         self._rows: list[Row] = []
 
     def __enter__(self) -> Self:
@@ -138,38 +168,43 @@ class watch_norms:
     def _see(self, norm: Module, inputs: tuple, output: Any) -> Any:
         if isinstance(output, SparseTensor):
             return output.with_values(self._see(norm, (inputs[0].values,), output.values))
-        if not inputs or not output.size:
+        if not inputs or not np.size(inputs[0]):
             return output
-        x = inputs[0] if isinstance(inputs[0], Tensor) else Tensor(inputs[0], device=output.device)
+        x = (
+            inputs[0]
+            if isinstance(inputs[0], Tensor)
+            else Tensor(inputs[0], device=getattr(output, "device", None))
+        )
         values = x.numpy()
-        groups, place = Groups(norm, values), np.unravel_index(np.abs(values).argmax(), x.shape)
-        rms = float(np.sqrt(np.mean(groups.x**2)))
+        groups = Groups(norm, values) if is_known(norm) else None
+        place = np.unravel_index(np.abs(values).argmax(), x.shape)
+        rms = float(np.sqrt(np.mean(values.astype(float) ** 2)))
         row = Row(
             self._names[norm],
             type(norm).__name__,
             rms,
             float(values[place]),
-            int(place[groups.axis]),
+            int(place[groups.axis if groups else -1]),
         )
         self._rows.append(row)
+        if groups is None:
+            return output
         return run(Tap(), (output, x), {"row": row, "groups": groups, "cut": self._cut})
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self._rows)
 
     def __repr__(self) -> str:
-        table = [["norm", "input RMS", "largest", "feature", "mean path", "variance path"]]
+        rows = [["norm", "input RMS", "largest", "feature", "mean path", "variance path"]]
         for row in self:
             shares = [
                 "–" if np.isnan(s := row.share(path)) else f"{100 * s:.3g}%" for path in PATHS
             ]
-            table.append(
+            rows.append(
                 [row.name, f"{row.rms:.3g}", f"{row.largest:.4g}", str(row.feature), *shares]
             )
-        widths = [max(map(len, column)) for column in zip(*table)]
-        lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
         note = "A path's share is of the squared gradient, at the median group."
-        return "\n".join([*lines, note + f" Cut: {', '.join(self._cut)}." * bool(self._cut)])
+        return "\n".join([table(rows), note + f" Cut: {', '.join(self._cut)}." * bool(self._cut)])
 
     def plot(self) -> Any:
         """The size of each norm's input, and each path's share of its gradient, by depth."""

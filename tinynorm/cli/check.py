@@ -8,9 +8,10 @@ import numpy as np
 
 import tinynorm as tn
 from tinynorm.arguments import one_of
-from tinynorm.cli.common import add_device, own_command, print_table
+from tinynorm.cli.common import add_device, own_command
 from tinynorm.cli.outputs import check_files
 from tinynorm.nn import functional as F
+from tinynorm.tables import table
 
 
 def sparse_batch_norm(values: tn.Tensor) -> tn.Tensor:
@@ -97,7 +98,7 @@ def run(args: argparse.Namespace) -> int:
     for label, pair in errors.items():
         figures = [f"{error:.1e}" for error in pair + in_float32[label]]
         rows.append([label, *figures, "ok" if passed[label] else "FAILED"])
-    print_table(rows)
+    print(table(rows))
     for label, (_, report) in reports.items():
         if not report:
             print(f"\n{label}: {report}")

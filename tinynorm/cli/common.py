@@ -1,20 +1,13 @@
-"""What the commands share: a flag, and ways of printing."""
+"""What the commands share: a flag, and their own name."""
 
 import argparse
 import shutil
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def own_command() -> str:

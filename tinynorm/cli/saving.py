@@ -7,9 +7,15 @@ replaced only by a run that has come to its end.
 import dataclasses
 import hashlib
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from tinynorm import files
-from tinynorm.toy import saved
+from tinynorm.module import Module
+from tinynorm.toy import History, fit, saved
+from tinynorm.toy.comparing import never_recovered
+from tinynorm.toy.training import has_blown_up
 
 SUFFIX = ".unfinished"
 
@@ -68,3 +74,34 @@ class Saver:
         elif self.has_written:
             files.remove(self.meanwhile)
         return f"{self.path} stays as it was" if is_taken(self.path) else "Nothing was saved"
+
+
+class Kept:
+    """Stands in for `toy.fit` in a comparison, whose first run it saves or resumes."""
+
+    def __init__(self, settings: dict, saver: Saver | None, stopped: saved.Run | None) -> None:
+        self.settings, self.saver, self.stopped = settings, saver, stopped
+        self.history: History | None = None
+
+    def __call__(self, model: Module, *data: Any, optimizer: Any, **options: Any) -> History:
+        if self.history is not None:
+            return fit(model, *data, optimizer=optimizer, **options)
+        if self.stopped:
+            model.load_state_dict(self.stopped.weights)
+            optimizer.load_state_dict(self.stopped.optimizer)
+            options["resume"] = self.stopped.history
+
+        def so_far(history: History) -> saved.Run:
+            return saved.Run(self.settings, model.state_dict(), optimizer.state_dict(), history)
+
+        def keep(history: History) -> None:
+            run = so_far(history)
+            is_finite = all(np.isfinite(w.numpy()).all() for w in run.weights.values())
+            is_sound = is_finite and not has_blown_up(history, history.test_loss[-1])
+            if self.saver and is_sound and not run.is_finished:
+                self.saver.epoch(run)
+
+        history = self.history = fit(model, *data, optimizer=optimizer, after_epoch=keep, **options)
+        if self.saver and not (history.diverged or never_recovered(history)):
+            self.saver.finish(so_far(history))
+        return history

@@ -1,24 +1,20 @@
-"""Train a toy model once for each norm, and compare the runs."""
+"""Train a toy model with each of several norms, and compare the runs."""
 
 import argparse
 import functools
 import hashlib
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-import tinynorm as tn
 from tinynorm import optim, toy
 from tinynorm.arguments import number, whole_number
-from tinynorm.cli.common import add_device, own_command, print_table
+from tinynorm.cli.common import add_device, own_command
 from tinynorm.cli.outputs import check_files
-from tinynorm.cli.saving import Saver, to_resume
-from tinynorm.toy import saved
-from tinynorm.toy.training import has_blown_up
+from tinynorm.cli.saving import Kept, Saver, to_resume
+from tinynorm.toy import own, saved
+from tinynorm.toy.comparison import Runs
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class Recipe:
     lr: float
     epochs: int
     batch_size: int
-    other_rates: tuple[float, ...] = ()  # tried without a norm, so that its best is shown too
+    other_rates: tuple[float, ...] = ()  # for norms that do not bear its own
 
 
 RECIPES = {
@@ -59,9 +55,19 @@ RECIPES = {
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", nargs="?", choices=list(RECIPES), help="default: mlp")
-    add("--norm", metavar="NAMES", help="such as none,batch,layer; a wrong name lists the others")
+    add(
+        "--norm",
+        metavar="NAMES",
+        help="such as none,batch or layer,mine.py:MyClass; a wrong name lists the others",
+    )
+    add("--seeds", type=int, metavar="N", help="runs of each norm, for a mean ± spread; default: 1")
     add("--epochs", type=int, help="passes over the training data")
-    add("--lr", type=float, help="the learning rate at the start; it falls to 0 in a straight line")
+    add(
+        "--lr",
+        type=rates,
+        help="the learning rate, which falls to 0 in a straight line; "
+        "with several, as in 0.01,0.03, each norm gets its best",
+    )
     add("--batch-size", type=int, help="samples in one step")
     add("--seed", type=int, help="for the first weights and the order of the batches; default: 0")
     add_device(parser)
@@ -89,6 +95,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def rates(text: str) -> list[float]:
+    return [float(rate) for rate in text.split(",")]
+
+
 def run(args: argparse.Namespace) -> int:
     resumed, stopped, save = (
         to_resume(args.resume, args.save) if args.resume else (None, None, args.save)
@@ -103,87 +113,79 @@ def run(args: argparse.Namespace) -> int:
     saver = Saver(save, resumed) if save else None
     corpus = corpus_for(settings, text) if settings["model"] == "transformer" else None
     train, test = (corpus.train, corpus.test) if corpus else recipe.data()
-    lr, seed = settings["lr"], settings["seed"]
+    norms = norms_in(args.norm or settings["norm"], may_run=bool(args.norm))
+    for name in (name for name in norms if not own.is_in_a_file(name)):
+        saved.build(settings, name)  # so that a wrong name is all that is printed
+    last, kept = list(norms)[-1], Kept(settings, saver, stopped)
 
-    def fresh(norm: str) -> Any:
-        tn.manual_seed(seed)  # every run starts from the same weights
-        return saved.build(settings, norm).to(args.device)
-
-    def fit(model: Any, norm: str, lr: float, is_kept: bool = False) -> toy.History:
-        optimizer = recipe.optimizer(model.parameters(), lr=lr)
-        if is_kept and stopped:
-            model.load_state_dict(stopped.weights)
-            optimizer.load_state_dict(stopped.optimizer)
-
-        def so_far(history: toy.History) -> saved.Run:
-            return saved.Run(settings, model.state_dict(), optimizer.state_dict(), history)
-
-        def keep(history: toy.History) -> None:
-            run = so_far(history)
-            is_finite = all(np.isfinite(w.numpy()).all() for w in run.weights.values())
-            is_sound = is_finite and not has_blown_up(history, history.test_loss[-1])
-            if saver and is_sound and not run.is_finished:
-                saver.epoch(run)
-
-        history = toy.fit(
-            model, train, test, epochs=settings["epochs"], batch_size=settings["batch_size"],
-            optimizer=optimizer, seed=seed, schedule=lambda done: 1 - done,
-            progress=in_words(norm, lr), max_norm=settings["clip"],
-            after_epoch=keep if is_kept else None,
-            resume=stopped.history if is_kept and stopped else None,
+    def compared(names: Iterable[str], rates: list[float], **options: Any) -> toy.Comparison:
+        return toy.compare(
+            lambda norm: saved.build(settings, norm).to(args.device),
+            {name: norms[name] for name in names}, train, test,
+            optimizer=recipe.optimizer, lr=rates, seed=settings["seed"],
+            epochs=settings["epochs"], batch_size=settings["batch_size"],
+            schedule=lambda done: 1 - done, max_norm=settings["clip"],
+            **{"seeds": settings["seeds"]} | options,
         )  # fmt: skip
-        history.diverged = history.diverged or never_recovered(history)
-        if is_kept and saver and not history.diverged:
-            saver.finish(so_far(history))
-        return history
 
-    # Build them all first, so that a wrong name stops us before any training.
-    models = {norm: fresh(norm) for norm in map(str.strip, settings["norm"].split(","))}
-    settings["norm"] = ",".join(models)
     if stopped:
         done = f"{len(stopped.history.loss)} of its {settings['epochs']} epochs"
         print(f"{resumed} has had {done}.")
     print(f"Training {recipe.about}: {len(train[0]):,} samples, and {len(test[0]):,} held out.\n")
-    # The one that is saved goes first, so that there is soon something to resume.
-    last, *others = reversed(models)
-    histories = {norm: fit(models[norm], norm, lr, norm == last) for norm in (last, *others)}
-    runs, notes = {(norm, lr): histories[norm] for norm in models}, []
-    if "none" in models and settings["try_rates"] and recipe.other_rates:
-        tried = {rate: fit(fresh("none"), "none", rate) for rate in recipe.other_rates}
-        tried[lr] = runs["none", lr]
-        best = max(tried, key=lambda rate: accuracy(tried[rate]))
-        runs["none", best] = tried[best]
-        rates = ", ".join(f"{rate:g}" for rate in sorted(tried))
-        notes.append(f"Without a norm, {best:g} is the best learning rate of {rates}.")
-    header = ["norm", "learning rate", "training loss", "held-out loss", "held-out accuracy"]
-    print_table([header, *([norm, f"{rate:g}", *results(h)] for (norm, rate), h in runs.items())])
-
-    norm, model = list(models.items())[-1]
-    diverged = runs[norm, lr].diverged
-    if corpus:
-        notes.append(f"A bigram model has a held-out loss of {corpus.bigram_loss():.4f}.")
-    if corpus and not diverged:
-        notes.append(f"The model with norm {norm} writes:\n\n{model.sample(corpus, seed=seed)}\n")
-    if saver and diverged:
-        advice = "start anew with a lower --lr" if stopped else "lower --lr"
-        notes.append(f"{saver.give_up()}, since the model with norm {norm} diverged: {advice}.")
-    elif saver:
-        notes.append(f"The model with norm {norm} is in {save}")
-    print("", *notes, sep="\n")
-    from tinynorm.plots import training
-
-    training({in_words(*key): history for key, history in runs.items()}).savefig(plot, dpi=150)
+    lr, others = settings["lr"], settings["other_rates"]
+    comparison = compared(norms, [lr, *others], fit=None if others else kept)
+    runs = comparison.runs[-1]
+    if others and saver:  # only now do we know which run is worth keeping
+        settings |= {"lr": runs.lr, "other_rates": [], "try_rates": False}
+        compared([last], [runs.lr], seeds=1, fit=kept)
+    elif "none" in norms and settings["try_rates"] and recipe.other_rates and not others:
+        add_best(comparison, compared(["none"], [*recipe.other_rates]).runs[0], recipe)
+    elif settings["seeds"] > 1 and not others:
+        more = f"--lr {lr / 3:.1g},{lr:g},{3 * lr:g}"
+        comparison.notes.append(f"All had one learning rate. To give each its best, use {more}")
+    notes = about_last(runs, corpus, settings["seed"], saver, is_resumed=bool(stopped))
+    print(comparison, "", *notes, sep="\n")
+    comparison.plot().savefig(plot, dpi=150)
     print(f"The plot is in {plot}")
     print(f"Next, check the gradients that did this:  {own_command()} check")
-    return 1 if saver and diverged else 0
+    return 1 if saver and runs.histories[0].diverged else 0
 
 
-def never_recovered(history: toy.History) -> bool:
-    """Whether the loss rose, short of where `fit` would stop, and the model is now no use."""
-    first, held_out = history.step_loss[0], history.test_loss[-1]
-    rose = max(*history.step_loss, held_out) > 2 * first or history.loss[-1] > 1.1 * first
-    learned = min(history.loss[-1], held_out) < 0.9 * first
-    return has_blown_up(history, held_out) or (rose and not learned)
+def add_best(comparison: toy.Comparison, other: Runs, recipe: Recipe) -> None:
+    """Show the model without a norm at its best learning rate too."""
+    usual = next(runs for runs in comparison.runs if runs.name == "none")
+    best = min(usual, other, key=Runs.rank)
+    comparison.runs += [] if best is usual else [best]
+    tried = ", ".join(f"{rate:g}" for rate in sorted([recipe.lr, *recipe.other_rates]))
+    comparison.notes.append(f"Without a norm, {best.lr:g} is the best learning rate of {tried}.")
+
+
+def about_last(
+    runs: Runs, corpus: toy.Corpus | None, seed: int, saver: Saver | None, is_resumed: bool
+) -> Iterator[str]:
+    """What the last norm's first model writes, and where it is saved."""
+    model: Any = runs.models[0]
+    diverged, which = runs.histories[0].diverged, f"model with norm {runs.name}"
+    if corpus:
+        yield f"A bigram model has a held-out loss of {corpus.bigram_loss():.4f}."
+    if corpus and not diverged:
+        yield f"The {which} writes:\n\n{model.sample(corpus, seed=seed)}\n"
+    if saver and diverged:
+        advice = "start anew with a lower --lr" if is_resumed else "lower --lr"
+        yield f"{saver.give_up()}, since the {which} diverged: {advice}."
+    elif saver:
+        yield f"The {which} is in {saver.path}"
+
+
+def norms_in(text: str, may_run: bool) -> dict[str, Any]:
+    """Each name, or the class in the file that it names, but only if the user has typed it."""
+    names = [name.strip() for name in text.split(",")]
+    if not may_run and any(map(own.is_in_a_file, names)):
+        raise ValueError(
+            "this run has a norm from a file, and a checkpoint never runs a file by itself. If "
+            f"you trust that file, name it: add --norm {text!r:.200}"
+        )
+    return {name: own.from_file(name) if own.is_in_a_file(name) else name for name in names}
 
 
 def found(name: str, checkpoint: Path) -> Path:
@@ -198,9 +200,14 @@ def found(name: str, checkpoint: Path) -> Path:
 
 def chosen(args: argparse.Namespace, earlier: dict[str, Any]) -> dict[str, Any]:
     """The model's recipe with what the flags change, or else the settings of the stopped run."""
+    flags = {name: getattr(args, name) for name in (*saved.FLAGS, "seeds")}
     given = {
-        name: v for name in saved.FLAGS if (v := getattr(args, name)) is not None and v is not False
+        name: value for name, value in flags.items() if value is not None and value is not False
     }
+    if args.norm is not None:
+        given["norm"] = saved.without_folders(args.norm)
+    if args.lr:
+        given["lr"], *given["other_rates"] = (number("--lr", rate) for rate in args.lr)
     for name in (name for name in given if earlier and given[name] != earlier[name]):
         raise ValueError(
             f"{args.resume} was begun with {name.replace('_', '-')} {earlier[name]}, not "
@@ -209,7 +216,10 @@ def chosen(args: argparse.Namespace, earlier: dict[str, Any]) -> dict[str, Any]:
     recipe = RECIPES[given.get("model", "mlp")]
     usual = {"model": "mlp", "seed": 0, "post_norm": False, "qk_norm": False, "clip": None}
     usual |= {name: getattr(recipe, name) for name in ("norm", "lr", "epochs", "batch_size")}
-    settings = dict(earlier) or usual | given | {"try_rates": args.lr is None}
+    settings: dict[str, Any] = dict(earlier) or saved.OPTIONAL | usual | given | {"try_rates": not args.lr}
+    is_contest = settings["seeds"] > 1 or any(map(own.is_in_a_file, settings["norm"].split(",")))
+    if is_contest and not (earlier or args.lr):  # a rate that suits one norm would decide it
+        settings["other_rates"] = list(recipe.other_rates)
     if (args.text or args.post_norm or args.qk_norm) and settings["model"] != "transformer":
         raise ValueError(
             "--text, --post-norm and --qk-norm are for the transformer: tinynorm train transformer"
@@ -218,6 +228,7 @@ def chosen(args: argparse.Namespace, earlier: dict[str, Any]) -> dict[str, Any]:
     number("--clip", settings["clip"] or 0)
     whole_number("--epochs", settings["epochs"])
     whole_number("--batch-size", settings["batch_size"])
+    whole_number("--seeds", settings["seeds"])
     whole_number("--seed", settings["seed"], least=0)
     return settings
 
@@ -233,18 +244,3 @@ def corpus_for(settings: dict[str, Any], path: Path | None) -> toy.Corpus:
         )
     settings |= {"text": path and path.name, "alphabet": corpus.alphabet}
     return corpus
-
-
-def in_words(norm: str, lr: float) -> str:
-    names = {"none": "no normalization", "rms": "RMSNorm", "l2": "L2 normalization"}
-    return f"{names.get(norm, f'{norm.capitalize()}Norm')}, learning rate {lr:g}"
-
-
-def accuracy(history: toy.History) -> float:
-    return -math.inf if history.diverged else history.test_accuracy[-1]
-
-
-def results(history: toy.History) -> list[str]:
-    if history.diverged:
-        return [f"diverged at step {len(history.step_loss)}", "", ""]
-    return [f"{history.loss[-1]:.4f}", f"{history.test_loss[-1]:.4f}", f"{accuracy(history):.1%}"]

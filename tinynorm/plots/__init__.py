@@ -4,7 +4,8 @@ from tinynorm.plots.cells import shared_cells, voxels
 from tinynorm.plots.geometry import projection
 from tinynorm.plots.heatmaps import heatmaps
 from tinynorm.plots.layers import by_depth
-from tinynorm.plots.lines import lines, training
+from tinynorm.plots.lines import lines
+from tinynorm.plots.runs import training
 from tinynorm.plots.sphere import plane_and_sphere
 from tinynorm.plots.stepping import tape_step
 from tinynorm.plots.style import COLORS, figure

@@ -23,19 +23,23 @@ def lines(
     """One line for each name in `series`, against x, or against 1, 2, ... if x is None.
 
     A series of shape (runs, points) is drawn as its median, in a band from least to greatest.
+    Runs in a list may differ in length.
     `log` names the logarithmic axes: "x", "y" or "xy". `ax` is a panel from `figure` to draw in.
     """
     if ax is None:
         _, ax = figure(alt=alt or f"{ylabel} against {xlabel}, for {', '.join(map(str, series))}.")
     for i, (name, values) in enumerate(series.items()):
-        runs: np.ndarray = np.atleast_2d(np.ma.filled(np.ma.asarray(values, float), np.nan))
+        runs = as_runs(values)
         places = np.arange(1, runs.shape[1] + 1) if x is None else places_of(x)
         color, marker = COLORS[i % len(COLORS)], MARKERS[i % len(MARKERS)]
         style = (
             {"marker": marker, "ms": 4} if len(places) <= 32 else {"ls": DASHES[i % len(DASHES)]}
         )
-        ax.plot(places, np.median(runs, axis=0), color=color, label=literal(name), **style)
-        if len(runs) > 1:
+        if len(places) != runs.shape[1]:
+            raise ValueError(f"x has {len(places)} values, and {name!r} has {runs.shape[1]}")
+        middle = np.ma.median(runs, axis=0).filled(np.nan) if runs.size else []
+        ax.plot(places, middle, color=color, label=literal(name), **style)
+        if len(runs) > 1 and runs.size:
             ax.fill_between(
                 places, runs.min(axis=0), runs.max(axis=0), color=color, alpha=0.18, lw=0
             )
@@ -54,38 +58,17 @@ def lines(
     return ax.figure
 
 
+def as_runs(values: Any) -> np.ma.MaskedArray:
+    """One run a row. A run that is shorter than the others is masked from its end on."""
+    is_nested = isinstance(values, list | tuple) and len(values) > 0 and np.ndim(values[0]) > 0
+    rows = values if is_nested else np.atleast_2d(np.ma.asarray(values, float))
+    runs = np.ma.masked_array(np.zeros((len(rows), max(map(len, rows)))), True)
+    for run, row in zip(runs, rows):
+        run[: len(row)] = np.ma.filled(np.ma.asarray(row, float), np.nan)
+    return runs
+
+
 def places_of(x: Any) -> np.ndarray:
     places = np.asanyarray(x)
     is_words = places.size and isinstance(places.flat[0], str)
     return np.array([*map(literal, places)]) if is_words else places
-
-
-def training(histories: Mapping[str, Any]) -> Plot:
-    """Runs of `toy.fit` side by side: training loss, and held-out error (or loss) by epoch."""
-    names = {
-        name: f"{name} (diverged)" if history.diverged else name
-        for name, history in histories.items()
-    }
-    panels = {"training loss": {names[name]: h.loss for name, h in histories.items()}}
-    if any(h.test_accuracy for h in histories.values()):
-        errors = {
-            names[name]: 100 * (1 - np.array(h.test_accuracy)) for name, h in histories.items()
-        }
-        panels["held-out error (%)"] = errors
-    elif any(h.test_loss for h in histories.values()):
-        panels["held-out loss"] = {names[name]: h.test_loss for name, h in histories.items()}
-    alt = (
-        f"{' and '.join(panels).capitalize()} by epoch, for {'; '.join(map(str, names.values()))}."
-    )
-    fig, _ = figure(len(panels), alt=alt)
-    for ax, (label, series) in zip(fig.axes, panels.items()):
-        values = np.concatenate([np.ravel(values) for values in series.values()])
-        wide = values.size > 0 and 0 < 10 * values.min() < values.max()
-        lines(None, series, xlabel="epoch", ylabel=label, log="y" if wide else "", ax=ax)
-        for i, history in enumerate(histories.values()):
-            if history.diverged:  # a cross at the top edge, in the epoch in which it left the chart
-                style: dict = {"color": COLORS[i % len(COLORS)], "clip_on": False}
-                ax.plot(len(history.loss) + 1, 1, "X", transform=ax.get_xaxis_transform(), **style)
-                if legend := ax.get_legend():
-                    legend.get_lines()[i].set_marker("X")
-    return fig

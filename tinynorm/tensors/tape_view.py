@@ -8,6 +8,7 @@ from tinynorm.arguments import printable
 from tinynorm.engine.core import Record, history, rewind
 from tinynorm.engine.passes import plan
 from tinynorm.engine.ties import around_ties, tied_in
+from tinynorm.tables import table
 from tinynorm.tensors.tensor import Tensor, first_gradient, record_of, wrap
 
 MOST_ROWS = 60  # of a printed or drawn tape
@@ -99,8 +100,7 @@ class Tape:
             rows.append(
                 (str(i), entry.name, entry.label, ", ".join(entry.inputs), str(entry.shape))
             )
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = table(rows).split("\n")
         if len(self) > MOST_ROWS:
             lines.insert(1, f"... {len(self) - MOST_ROWS} older records")
         return "\n".join(lines)

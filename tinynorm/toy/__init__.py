@@ -1,5 +1,7 @@
 """Small data sets, small models, and one loop that trains them."""
 
+from tinynorm.toy.comparing import compare
+from tinynorm.toy.comparison import Comparison
 from tinynorm.toy.convnet import ConvNet
 from tinynorm.toy.digits import digits
 from tinynorm.toy.history import History
@@ -12,11 +14,13 @@ from tinynorm.toy.voxels import VoxelNet, voxels
 
 __all__ = [
     "MLP",
+    "Comparison",
     "ConvNet",
     "Corpus",
     "History",
     "Transformer",
     "VoxelNet",
+    "compare",
     "digits",
     "fit",
     "load",

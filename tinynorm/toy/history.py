@@ -20,7 +20,8 @@ class History:
     it, in eval mode. Accuracies are empty unless the targets are class numbers. Ignored labels
     count in neither, and a batch that has no others takes no step, and has a `step_loss` of 0.
     `activation_size` and `gradient_size` give, by layer name, the root mean square of that layer's
-    output and of its gradient, on the first batch of each epoch that began.
+    output and of its gradient, on the first batch of each epoch that began. If the labels were
+    words, `classes[i]` is the word for class i.
     """
 
     loss: list[float] = field(default_factory=list)
@@ -32,6 +33,7 @@ class History:
     gradient_size: dict[str, list[float]] = field(default_factory=dict)
     diverged: bool = False
     _random_state: Any = None  # after the last finished epoch, for a run that goes on from there
+    classes: list[str] = field(default_factory=list)
     _optimizer = cast(Any, None)  # likewise the state of fit's own Adam. It is no field.
 
     def plot(self) -> Any:

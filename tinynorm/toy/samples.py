@@ -4,23 +4,40 @@ from typing import Any
 
 import numpy as np
 
+from tinynorm import nn
 from tinynorm.module import Module
 from tinynorm.norms.norm import LARGEST
 from tinynorm.tensors.arrays import new_array, refuse_masks
 from tinynorm.tensors.tensor import Tensor, unwrap, wrap
+from tinynorm.toy import labels
+from tinynorm.toy.convnet import ConvNet
 
+PASSING_ON = [m.forward for m in (nn.Sequential, nn.Flatten, nn.Identity, ConvNet)]
 SEVERAL = "The model gets one input, so join several with np.column_stack"
 
 
-def on_device(name: str, pair: Any, model: Module) -> tuple[Tensor, Tensor]:
-    """The pair as Tensors on the model's device, with floats in the model's dtype."""
+def classes_of(train: Any) -> list[str]:
+    return labels.words_in(as_pair("train", train)[1])
+
+
+def as_pair(name: str, pair: Any) -> Any:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise TypeError(f"{name} must be a pair of arrays, (x, y), not a {type(pair).__name__}")
+    return pair
+
+
+def on_device(
+    name: str, pair: Any, model: Module, loss: Any, classes: list[str]
+) -> tuple[Tensor, Tensor]:
+    """The pair as Tensors on the model's device, with floats in the model's dtype."""
     like = next(model.parameters())
-    x, y = (as_numbers(f"{name}'s {n}", part, like.device) for n, part in zip("xy", pair))
+    x = as_numbers(f"{name}'s x", as_pair(name, pair)[0], like.device)
+    y = as_numbers(f"{name}'s y", labels.numbered(f"{name}'s y", pair[1], classes), like.device)
+    if labels.wants_classes(loss):
+        y = labels.as_classes(y, is_table=hasattr(pair[1], "columns"))
     # A table of flags, or of flags and counts, holds features. Only plain integers may be tokens.
     is_mixed = getattr(getattr(pair[0], "values", pair[0]), "dtype", None) == np.dtype(object)
-    if x.dtype == bool or is_mixed:
+    if x.dtype == bool or is_mixed or (x.dtype.kind in "iu" and takes_floats(model)):
         x = x.astype(np.float64)
     if x.shape[:1] != y.shape[:1] or x.shape[:1] in ((), (0,)):
         raise ValueError(
@@ -30,6 +47,13 @@ def on_device(name: str, pair: Any, model: Module) -> tuple[Tensor, Tensor]:
             * isinstance(pair[0], tuple)
         )
     return in_dtype(f"{name}'s x", x, like.dtype), in_dtype(f"{name}'s y", y, like.dtype)
+
+
+def takes_floats(model: Module) -> bool:
+    """Whether its first layer is known, and is one that has no use for integers."""
+    first = next(m for m in model.modules() if type(m).forward not in PASSING_ON)
+    is_a_layer = type(first).__module__.startswith(("tinynorm.nn.", "tinynorm.norms."))
+    return is_a_layer and not isinstance(first, nn.Embedding)
 
 
 def in_dtype(name: str, part: Tensor, dtype: np.dtype) -> Tensor:
@@ -65,6 +89,8 @@ def as_numbers(name: str, part: Any, device: str) -> Tensor:
             if isinstance(part, tuple | dict)
             else "Make its rows equally long, fill any gaps, and turn words into numbers"
         )
+        if words := [c for c in getattr(part, "columns", ()) if labels.words_in(part[c])]:
+            advice = f"Its column {words[0]!r} holds words: drop it, or use pd.get_dummies"
         raise type(error)(
             f"{name}, a {type(part).__name__}, is not one array of numbers. {advice}."
         ) from error

@@ -3,21 +3,26 @@ Its metadata has the rest: how to build the model, the history, and the optimize
 """
 
 import base64
+import functools
 import json
 import os
+import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from tinynorm import checkpoint
 from tinynorm.arguments import one_of
 from tinynorm.module import Module
+from tinynorm.toy import own
 from tinynorm.toy.convnet import ConvNet
 from tinynorm.toy.history import History
 from tinynorm.toy.mlp import MLP
+from tinynorm.toy.norms import Maker
 from tinynorm.toy.transformer import Transformer
 from tinynorm.toy.voxels import VoxelNet
 
 FLAGS = ("model", "norm", "lr", "epochs", "batch_size", "seed", "post_norm", "qk_norm", "clip")
+OPTIONAL = {"seeds": 1, "other_rates": []}  # settings that a file need not have
 MODELS: dict[str, Any] = {
     "mlp": MLP,
     "cnn": ConvNet,
@@ -39,7 +44,12 @@ class Run:
         return len(self.history.loss) >= self.settings["epochs"]
 
 
-def build(settings: dict[str, Any], norm: str) -> Module:
+def without_folders(norms: str) -> str:
+    """The list of norms as a checkpoint keeps it: with a file's name, and not its place."""
+    return ",".join(re.sub(r".*[/\\]", "", name.strip()) for name in norms.split(","))
+
+
+def build(settings: dict[str, Any], norm: str | Maker) -> Module:
     if settings["model"] != "transformer":
         return MODELS[settings["model"]](norm)
     options = {"pre_norm": not settings["post_norm"], "qk_norm": settings["qk_norm"]}
@@ -69,7 +79,9 @@ def read(path: str | os.PathLike) -> Run:
         about = json.loads(text)
         optimizer = safetensors.numpy.load(base64.b64decode(about["optimizer"]))
         history = History(**about["history"])
-        run = Run(about["settings"], weights, optimizer, history, about.get("replaces", ""))
+        run = Run(
+            OPTIONAL | about["settings"], weights, optimizer, history, about.get("replaces", "")
+        )
         check(run.settings)  # an older file has no checksum
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise ValueError(f"{path} has a damaged record of its run ({error!r})") from error
@@ -84,9 +96,21 @@ def check(settings: dict[str, Any]) -> None:
             raise KeyError(name)
 
 
-def load(path: str | os.PathLike) -> Any:
-    """The model that `tinynorm train --save` wrote, in eval mode. A transformer can `.sample()`."""
+def load(path: str | os.PathLike, norm: str | Maker | None = None) -> Any:
+    """The model that `tinynorm train --save` wrote, in eval mode. A transformer can `.sample()`.
+
+    A checkpoint holds no code, and runs none. If it was trained with a norm of your own, give that
+    as `norm`: the class, or "mine.py:ScaleNorm".
+    """
     run = read(path)
-    model = build(run.settings, run.settings["norm"].split(",")[-1].strip())
+    name = run.settings["norm"].split(",")[-1].strip()
+    if own.is_in_a_file(name) and norm is None:
+        raise ValueError(
+            f"{path} was trained with {name!r:.80}, and a checkpoint never runs a file by itself. "
+            f"If you trust that file, name it: toy.load(path, norm={name!r:.80})"
+        )
+    if isinstance(norm, str) and own.is_in_a_file(norm):
+        norm = own.from_file(norm)
+    model = own.built(functools.partial(build, run.settings), norm or name)
     model.load_state_dict(run.weights)
     return model.eval()

@@ -20,7 +20,7 @@ from tinynorm.norms.running import UNTRACKED
 from tinynorm.tensors.creation import generator, manual_seed
 from tinynorm.tensors.tensor import Tensor, unwrap
 from tinynorm.toy.history import History, measuring_layers
-from tinynorm.toy.samples import on_device
+from tinynorm.toy.samples import classes_of, on_device
 from tinynorm.toy.scoring import Score, evaluate
 
 BLOWN_UP = 1e4  # a loss this many times the first one (or 1) is not coming back
@@ -44,6 +44,7 @@ def fit(
 ) -> History:
     """Train `model` on `train`, an `(x, y)` pair of arrays, and score it on `test` every epoch.
 
+    Labels that are words are numbered in sorted order, which the history's `classes` gives.
     `optimizer` is Adam and `loss` is cross-entropy unless given. `seed` settles the order of the
     batches and any dropout. `schedule` maps the share of the run that is done, from 0 to 1, to a
     factor on the learning rate. `progress` is False for no bar, or the bar's label. `max_norm`
@@ -66,8 +67,9 @@ def fit(
     parameters = list(model.parameters())
     if set(parameters).isdisjoint(p for group in optimizer.param_groups for p in group["params"]):
         raise ValueError("the optimizer holds none of this model's parameters: make a new one")
-    x, y = on_device("train", train, model)
-    test = None if test is None else on_device("test", test, model)
+    history.classes = classes_of(train)
+    x, y = on_device("train", train, model, loss, history.classes)
+    test = None if test is None else on_device("test", test, model, loss, history.classes)
     # No batch of one at the end, which BatchNorm could not use: it joins the batch before it.
     cuts = range(batch_size, len(x) - (batch_size > 1), batch_size)
     steps = epochs * (len(cuts) + 1)

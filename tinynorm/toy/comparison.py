@@ -1,0 +1,139 @@
+"""What `compare` found: each norm's mean and spread, and which gaps may be luck."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from tinynorm.module import Module
+from tinynorm.tables import table
+from tinynorm.toy.history import History
+
+WORDS = {"none": "no normalization", "rms": "RMSNorm", "l2": "L2 normalization"}
+WORDS |= {name: f"{name.title()}Norm" for name in ["batch", "layer", "group", "instance", "weight"]}
+COLUMNS = {
+    "loss": "training loss",
+    "test_loss": "held-out loss",
+    "test_accuracy": "held-out accuracy",
+}
+LUCK = 0.05  # a gap that seeds alone make more often than this may be luck
+
+
+@dataclass(repr=False)
+class Runs:
+    """One norm at one learning rate, with a history and a model for each seed."""
+
+    name: str
+    lr: float
+    histories: list[History]
+    models: list[Module]
+
+    @property
+    def diverged(self) -> int:
+        return sum(history.diverged for history in self.histories)
+
+    def final(self, figure: str = "test_loss") -> np.ndarray:
+        """The last epoch's, for each run that did not diverge."""
+        curves = [getattr(history, figure) for history in self.histories if not history.diverged]
+        return np.array([curve[-1] for curve in curves if curve])
+
+    def rank(self) -> tuple[int, float]:
+        return self.diverged, self.final().mean() if len(self.final()) else math.inf
+
+    def cell(self, figure: str) -> str:
+        values, form = self.final(figure), ".1%" if figure == "test_accuracy" else ".4f"
+        parts = [values.mean()] if len(values) else []
+        parts += [spread(values)] if len(values) > 1 else []
+        return " ± ".join(format(part, form) for part in parts)
+
+
+@dataclass(repr=False)
+class Comparison:
+    """It prints as a table, and says which gaps are within the spread.
+
+    `runs` has an entry for each row, with `name`, `lr`, and the seeds' `histories` and `models`.
+    """
+
+    runs: list[Runs]
+    notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        seeds = len(self.runs[0].histories)
+        figures = [f for f in COLUMNS if f != "test_accuracy" or self._has_accuracy()]
+        rows = [["norm", "learning rate", *(COLUMNS[figure] for figure in figures)]]
+        rows += [[r.name, f"{r.lr:g}", *map(r.cell, figures)] for r in self.runs]
+        for row, runs in zip(rows[1:], self.runs):
+            if seeds > 1:
+                row.append(f"{runs.diverged} of {seeds}")
+            elif runs.diverged:
+                row[2] = f"diverged at step {len(runs.histories[0].step_loss)}"
+        if seeds == 1:
+            return "\n\n".join(filter(None, [table(rows), "\n".join(self.notes)]))
+        rows[0].append("diverged")
+        key = f"Mean ± spread (standard deviation) over {seeds} seeds, less any that diverged."
+        ranked = sorted(self.runs, key=lambda runs: runs.rank()[1])
+        gaps = [[f"{a.name} below {b.name}", *gap(a, b)] for a, b in combinations(ranked, 2)]
+        gaps = [["held-out loss", "gap", "beside the spread", "Welch's t-test"], *gaps]
+        notes = "\n".join([key, *self.notes])
+        return "\n\n".join([table(rows), notes, *([table(gaps)] if len(ranked) > 1 else [])])
+
+    def _has_accuracy(self) -> bool:
+        histories = [history for runs in self.runs for history in runs.histories]
+        return any(h.test_accuracy for h in histories) or not any(h.test_loss for h in histories)
+
+    def plot(self) -> Any:
+        """Training and held-out curves. With several seeds: bands, and each run's last loss."""
+        from tinynorm.plots.runs import final_losses, training_panels
+
+        words = [WORDS.get(runs.name, runs.name) for runs in self.runs]
+        named = {f"{w}, learning rate {r.lr:g}": r.histories for w, r in zip(words, self.runs)}
+        has_seeds = len(self.runs[0].histories) > 1
+        fig = training_panels(named, with_room=has_seeds)
+        if has_seeds:
+            best = min(self.runs, key=lambda runs: runs.rank()[1])
+            remarks = [remark(runs, best) for runs in self.runs]
+            final_losses(fig, words, [runs.final() for runs in self.runs], remarks)
+        return fig
+
+
+def spread(values: np.ndarray) -> float:
+    return float(values.std(ddof=1))
+
+
+def gap(lower: Runs, higher: Runs) -> list[str]:
+    """Its size, whether the two ± ranges overlap, and whether luck would explain it."""
+    a, b = lower.final(), higher.final()
+    if min(len(a), len(b)) < 2:
+        return ["", "not judged: too many runs diverged", ""]
+    size, p = b.mean() - a.mean(), chance_of_gap(a, b)
+    odds = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+    return [
+        f"{size:.4f}",
+        "within the spread" if size <= spread(a) + spread(b) else "beyond the spread",
+        f"{'may be luck' if p > LUCK else 'hardly luck'} ({odds})",
+    ]
+
+
+def remark(runs: Runs, best: Runs) -> str:
+    size, beside, test = gap(best, runs)
+    words = f"{size} above the lowest: {beside}, {test}" if size else beside
+    words = "the lowest" if runs is best and len(runs.final()) else words
+    return f"{words}; {runs.diverged} of {len(runs.histories)} diverged" if runs.diverged else words
+
+
+def chance_of_gap(a: np.ndarray, b: np.ndarray) -> float:
+    """Welch's t-test: how often seeds alone would part two equal norms' means this far."""
+    va, vb = (values.var(ddof=1) / len(values) for values in (a, b))
+    if va + vb == 0:
+        return float(a.mean() == b.mean())
+    t = abs(a.mean() - b.mean()) / math.sqrt(va + vb)
+    freedom = (va + vb) ** 2 / (va**2 / (len(a) - 1) + vb**2 / (len(b) - 1))
+
+    # With t = √freedom · cot θ, Student's density is a power of sin θ.
+    def area(end: float) -> float:
+        angles = np.linspace(0, end, 2001)
+        return float(np.trapezoid(np.sin(angles) ** max(freedom - 1, 0), angles))
+
+    return area(math.atan2(math.sqrt(freedom), t)) / area(math.pi / 2)

@@ -1,0 +1,154 @@
+"""A norm of your own: taking it from a file, and trying it before any time is spent on training."""
+
+import copy
+import sys
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tinynorm.checks.gradcheck.check import gradcheck
+from tinynorm.checks.usercode.run import place_of
+from tinynorm.checks.usercode.script import parts_of
+from tinynorm.engine.op import Op
+from tinynorm.module import Module
+from tinynorm.tensors.creation import manual_seed
+from tinynorm.tensors.tensor import Tensor
+from tinynorm.toy.convnet import ConvNet
+from tinynorm.toy.samples import classes_of, on_device
+from tinynorm.toy.training import fit
+from tinynorm.toy.transformer import Transformer
+
+WIDTH = 16  # of a layer that is made only to see what it is
+SAMPLES = 6  # in the batch on which a norm is tried
+
+
+def is_in_a_file(name: str) -> bool:
+    """Whether a norm's name is like mine.py:ScaleNorm, and not like layer."""
+    return ":" in name or name.endswith(".py")
+
+
+def from_file(name: str) -> Callable[[int], Module]:
+    """Run mine.py, and give its ScaleNorm, for "mine.py:ScaleNorm"."""
+    file, _, wanted = name.rpartition(":")
+    path = Path(file).expanduser()
+    if path.suffix != ".py" or not wanted:
+        raise ValueError(f"name a file and a class in it, as in mine.py:ScaleNorm, not {name}")
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {file}, from which to take {wanted}")
+    found = vars(imported(path))
+    if not callable(maker := found.get(wanted)):
+        own = [n for n, x in found.items() if getattr(x, "__module__", "") == found["__name__"]]
+        raise ValueError(f"{file} has no class {wanted}. It defines {', '.join(own) or 'nothing'}.")
+    if isinstance(maker, type) and not issubclass(maker, Module):
+        advice = f"begin with `from tinynorm import nn` and `class {wanted}(nn.Module):`"
+        if issubclass(maker, Op):
+            advice = f"it is an op, so name a module whose forward returns tn.apply({wanted}, x)"
+        raise ValueError(f"{name} is not a subclass of tinynorm's nn.Module: {advice}")
+    with failing(f"{name} is called with the width, as in {wanted}({WIDTH}), and that fails"):
+        layer = maker(WIDTH)
+    if not isinstance(layer, Module):
+        raise ValueError(f"{wanted}({WIDTH}) must give an nn.Module, not {layer!r:.60}")
+    return maker
+
+
+def imported(path: Path) -> types.ModuleType:
+    """Under a name that no library has. It can import the files beside it."""
+    module, ((file, text),) = types.ModuleType(f"own:{path.stem}"), parts_of(path).items()
+    module.__file__, sys.modules[module.__name__] = file, module
+    sys.path.append(str(path.absolute().parent))
+    with failing(f"{path} cannot be run"):
+        exec(compile(text, file, "exec"), vars(module))
+    return module
+
+
+@contextmanager
+def failing(what: str) -> Iterator[None]:
+    """Tell an error in the user's code by its words and its line, with no traceback of ours."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else error
+        message = f"{what}. {type(error).__name__}: {cause}\n  {place_of(error)}"
+        raise ValueError(message.rstrip()) from error
+
+
+def built(build: Callable[[Any], Module], norm: Any) -> Module:
+    """The model, in which a norm that is no name finds the features on the last axis."""
+    model = build(norm)
+    if not isinstance(model, Module):
+        raise TypeError(f"build must return an nn.Module, as toy.MLP does, not {model!r:.60}")
+    return model._with_channels_last() if callable(norm) and isinstance(model, ConvNet) else model
+
+
+def classes_in(norm: Any) -> set[type]:
+    """The user's own classes that this class or function makes layers of."""
+    classes = {norm} if isinstance(norm, type) else set()
+    with suppress(Exception):  # it may be a name, or want more than the width
+        classes |= {type(module) for module in norm(WIDTH).modules()}
+    return {
+        c for c in classes if issubclass(c, Module) and not c.__module__.startswith("tinynorm.")
+    }
+
+
+def examine(name: str, model: Module, classes: set[type], train: Any, loss: Any) -> str:
+    """Refuse a norm that fails, looks ahead or has a wrong gradient. Says what the check found."""
+    x, y = (part[:SAMPLES] for part in on_device("train", train, model, loss, classes_of(train)))
+    if isinstance(model, Transformer):
+        with failing(f"the model with {name} fails"):
+            cheats = sees_ahead(model, x)
+        if cheats:
+            raise ValueError(
+                f"{name} mixes positions, so the model would see the characters that it is to "
+                "predict. Its input is (samples, positions, features): use axis=-1."
+            )
+    doubts, met = [], meetings(name, model, classes, (x, y), loss)
+    for layer, shape in met:
+        what = f"{type(layer).__name__}, on an input of shape {shape}"
+        with failing(f"the gradient of {what}, cannot be checked"):
+            report = gradcheck(layer.train(), np.random.default_rng(0).normal(0.3, 1.5, shape))
+        if report.verdict == "wrong":
+            raise ValueError(
+                f"nothing was trained, because {what}, has a wrong gradient.\n{report}\n"
+                "If a value is meant to count as a constant, mark it with tn.stop_gradient."
+            )
+        doubts += [] if report else [str(report).partition("\nTo have it checked")[0]]
+    if doubts:
+        return f"The gradient of {name} was not judged. {doubts[0]}"
+    return f"The gradient of {name} was checked, and is right." if met else ""
+
+
+def meetings(name: str, model: Module, classes: set[type], batch: Any, loss: Any) -> list[tuple]:
+    """Train for one step. Gives a layer of the user's for each shape of input that they meet."""
+    met: dict[tuple, Module] = {}
+
+    def note(layer: Module, inputs: tuple, output: Any) -> None:
+        if not isinstance(output, Tensor):
+            kind = type(output).__name__
+            raise TypeError(f"forward must return a Tensor that is computed from x, not a {kind}")
+        if len(inputs) == 1:
+            met.setdefault((type(layer), inputs[0].shape), layer)
+
+    hooks = [m.register_forward_hook(note) for m in model.modules() if type(m) in classes]
+    with failing(f"the model with {name} fails in its first step"):
+        history = fit(model, batch, batch, epochs=1, loss=loss, progress=False)
+    for hook in hooks:
+        hook.remove()
+    if history.diverged:
+        raise ValueError(f"the model with {name} gives inf or NaN at once: does it divide by 0?")
+    return [(layer, shape) for (_, shape), layer in met.items()]
+
+
+def sees_ahead(model: Transformer, x: Tensor) -> bool:
+    """Whether other characters in the second half change what it predicts in the first."""
+    half = x.shape[1] // 2
+
+    def early_logits(text: Any) -> np.ndarray:
+        manual_seed(0)  # with the same draws and the same state, only the text differs
+        return copy.deepcopy(model)(text).numpy()[..., :half]
+
+    other = np.concatenate([x[:, :half], x[:, half:] * 0], axis=1)
+    return not np.allclose(early_logits(x), early_logits(other), 1e-5, 1e-5, equal_nan=True)
