@@ -8,11 +8,12 @@ To train a network we need the derivative of one number, the loss, with respect 
 
 You will work a backward pass by hand, write an engine that does it for you, and train a network with that engine.
 
-You need Python, a little NumPy, and the chain rule. Allow about 85 minutes.
+You need Python, a little NumPy, and the chain rule. Allow about 95 minutes.
 """
 
 # %%
 import math
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -832,20 +833,187 @@ An op that takes a thousand numbers to a thousand others has a million local der
 
 $$dx_j = \sum_i dy_i \, \frac{\partial y_i}{\partial x_j}, \qquad \text{or} \qquad dx = dy \, J.$$
 
-This is the **vector-Jacobian product**, or VJP. It can nearly always be had without writing $J$ down. So in place of local derivatives, a real record holds a function, `backward`, which takes `dy` and returns the product.
+This is the **vector-Jacobian product**, or VJP. It can nearly always be had without writing $J$ down. So in place of local derivatives, a real record holds an object, whose `backward` takes `dy` and returns that product for each input.
 """
+
+
+# %%
+class Multiply:
+    def forward(self, a, b):
+        self.a, self.b = a, b  # saved for backward
+        return a * b
+
+    def backward(self, dy):
+        return dy * self.b, dy * self.a
+
+
+def gradients(op, dy):
+    """One for each input. An op with one input may return its gradient bare."""
+    dxs = op.backward(dy)
+    return dxs if isinstance(dxs, tuple | list) else [dxs]
+
+
+# %% [markdown]
+r"""
+### Exercise 5: your engine, on arrays
+
+Every op of the later lessons has this form, and in lesson 19 they will all run on the engine that you write here.
+
+`apply(Multiply, a, b)` makes an op, runs its `forward` on the values of the `Tensor`s, with any options, and returns the result as a `Tensor`. It leaves `(result, inputs, op)` on `tape`. Then `loss.backward()` plays the tape as in exercise 2c. It starts from a gradient of ones, and asks `gradients` for each op's products.
+
+<details><summary>Hint</summary>
+
+Each call needs a new op, since an op remembers its inputs. `f(*arrays, **options)` unpacks a list and a dict into arguments, and `np.ones_like` makes the ones.
+
+</details>
+"""
+
+
+# %%
+class Tensor:
+    def __init__(self, value):
+        self.value = value
+        self.grad = np.zeros_like(value)
+
+    def backward(self):
+        ### BEGIN SOLUTION
+        self.grad = np.ones_like(self.value)
+        while tape:
+            result, inputs, op = tape.pop()
+            for x, dx in zip(inputs, gradients(op, result.grad)):
+                x.grad += dx
+        ### END SOLUTION
+
+
+def apply(op_class, *inputs, **options):
+    ### BEGIN SOLUTION
+    op = op_class()
+    result = Tensor(op.forward(*[x.value for x in inputs], **options))
+    tape.append((result, inputs, op))
+    return result
+    ### END SOLUTION
+
+
+# %% tags=["also"]
+def values_of(tensors):
+    return [t.value for t in tensors]
+
+
+class Tensor(Tensor):
+    def backward(self):
+        self.grad = self.grad * 0 + 1
+        for out, ins, op in reversed(tape):
+            dxs = gradients(op, out.grad)
+            for i in range(len(ins)):
+                ins[i].grad = ins[i].grad + dxs[i]
+        del tape[:]
+
+
+def apply(op_class, *inputs, **options):
+    y = (op := op_class()).forward(*values_of(inputs), **options)
+    tape.append([Tensor(y), list(inputs), op])
+    return tape[-1][0]
+
+
+# %% tags=["wrong"]
+# says: with its options
+def apply(op_class, *inputs, **options):
+    op = op_class()
+    tape.append((Tensor(op.forward(*[x.value for x in inputs])), inputs, op))
+    return tape[-1][0]
+
+
+# %% tags=["wrong"]
+# says: used twice
+class Tensor(Tensor):
+    def backward(self):
+        self.grad = np.ones_like(self.value)
+        while tape:
+            result, inputs, op = tape.pop()
+            for x, dx in zip(inputs, gradients(op, result.grad)):
+                x.grad = dx
+
+
+# %% tags=["wrong"]
+# says: already holds dy
+class Tensor(Tensor):
+    def backward(self):
+        self.grad = np.ones_like(self.value)
+        while tape:
+            result, inputs, op = tape.pop()
+            for x, dx in zip(inputs, gradients(op, result.grad)):
+                x.grad = x.grad + result.grad * dx
+
+
+# %% tags=["wrong"]
+# says: `gradients`
+class Tensor(Tensor):
+    def backward(self):
+        self.grad = np.ones_like(self.value)
+        while tape:
+            result, inputs, op = tape.pop()
+            for x, dx in zip(inputs, op.backward(result.grad)):
+                x.grad += dx
+
+
+# %% tags=["check", "hide-input"]
+# Checks exercise 5 on small programs, against tinynorm; run it, no need to read it.
+class Power:
+    def forward(self, x, *, n=1):
+        self.x, self.n = x, n
+        return x**n
+
+    def backward(self, dy):
+        assert np.shape(dy) == self.x.shape, "An op needs a dy that has its result's shape."
+        return dy * self.n * self.x ** (self.n - 1)
+
+
+class Listening(Power):
+    def forward(self, x, **options):
+        assert not isinstance(x, Tensor), "An op's forward takes the values, and not the Tensors."
+        assert options, "Run forward with its options."
+        return super().forward(x, **options)
+
+
+def test_arrays(seed=0):
+    values = np.random.default_rng(seed).uniform(1, 2, size=(2, 3, 4))
+    tape.clear()
+    a = Tensor(values[0])
+    y = apply(Listening, a, n=3)
+    assert isinstance(y, Tensor), f"apply must return a Tensor, but returns {y!r:.40}."
+    assert np.allclose(y.value, a.value**3), "The result must hold what forward returned."
+    assert len(tape) == 1 and len(tape[0]) == 3, "Leave one record, of three parts."
+    assert tape[0][0] is y, "The record must start with the very Tensor that you return."
+    assert isinstance(tape[0][1], tuple | list) and list(tape[0][1]) == [a], (
+        "A record's second part is the input Tensors."
+    )
+    assert hasattr(tape[0][2], "x"), "A record's third part is the op whose forward you ran."
+    ours = partial(apply, Multiply), lambda x, n: apply(Power, x, n=n)
+    for program, trouble in [
+        (lambda mul, power, a, b: mul(a, b), "One op goes wrong. What does each input get?"),
+        (lambda mul, power, a, b: power(a, 3), "An op of one input goes wrong. Use `gradients`."),
+        (
+            lambda mul, power, a, b: power(power(mul(a, b), 2), 3),
+            "One op works, but a chain does not.\n"
+            "In which order do you play it, and with which dy? What an op returns already holds dy.",
+        ),
+        (lambda mul, power, a, b: mul(mul(a, a), mul(a, b)), "A Tensor that is used twice fails."),
+        (lambda mul, power, a, b: [mul(a, b), power(a, 2)][0], "The loss may not be the newest."),
+    ]:
+        tape.clear()
+        yours, true = [*map(Tensor, values)], [tn.tensor(v, requires_grad=True) for v in values]
+        (loss := program(*ours, *yours)).backward()
+        assert np.all(loss.grad == 1), "The loss's own grad must be ones. The pass starts there."
+        (program(np.multiply, np.power, *true).sum() + 0 * true[1].sum()).backward()
+        assert all(np.allclose(x.grad, t.grad.numpy()) for x, t in zip(yours, true)), trouble
+        assert not tape, "The gradients are right. Now leave the tape empty."
+
+
+check(test_arrays)
 
 # %% [markdown] tags=["reveals"]
 r"""
-Here is the library's division, $y = a / b$. It returns $dy / b$ and $-(dy / b) \, y$: the two local derivatives of your `divide`, each already multiplied by $dy$. (`needs` lets it skip a gradient that nobody wants, and `broadcasts` belongs to the next lesson.)
-"""
-
-# %% tags=["reveals"]
-source("engine/ops/elementwise.py", "Divide")
-
-# %% [markdown] tags=["reveals"]
-r"""
-And here is the library's backward loop, in which `step` calls an op's `backward`. Find the line that does the work of your `+=`. The whole core is one page, `source("engine/core.py")`, where `run` is your `record` and `history` is your `tape_of`.
+Here is tinynorm's own loop, in which `step` calls an op's `backward`. Find the line that does the work of your `+=`. The whole core is one page, `source("engine/core.py")`, where `run` is your `apply` and `history` is your `tape_of`.
 """
 
 # %% tags=["reveals"]

@@ -744,7 +744,7 @@ r"""
 
 # %% [markdown]
 r"""
-Next, in lesson 19, you take a new norm from its forward pass to a working layer.
+Save this notebook. Next, in lesson 19, your answers become one library, and you train a language model on it.
 
 **Papers.** Jimmy Lei Ba, Jamie Ryan Kiros and Geoffrey E. Hinton (2016) introduce [Layer Normalization](https://arxiv.org/abs/1607.06450), and Biao Zhang and Rico Sennrich (2019) [Root Mean Square Layer Normalization](https://arxiv.org/abs/1910.07467).
 """

@@ -2,611 +2,673 @@
 r"""
 # 19. A norm of your own
 
-Sooner or later you will meet a norm that your library lacks, in a paper or in your own head. This lesson goes the whole way from a wanted property to a working layer. Our example is *spectral normalization*, which was proposed to steady the discriminator of a GAN. It normalizes a layer's weight, and leaves the activations alone.
+You have written a tape, a linear layer, a loss and four norms, each in a notebook of its own. Together they are a deep-learning library.
 
-**Can we build a network that never magnifies a change in its input, and what does that cost?**
+**Can your library learn to write? And if you invent a norm for it, how will you know whether yours is better?**
 
-By the end you will be able to
+You will gather your answers into one file, and train a language model on it with no tinynorm in the loop. Then you will invent a norm, derive its backward pass, and give it a fair trial.
 
-- find a weight's largest stretch by power iteration, and derive the backward pass of dividing by it;
-- compare your derivation with one that `tn.write_backward` writes;
-- train with your op, take it to PyTorch, and do all this again for a norm of your own.
-
-You need the backward pass of lesson 3, and matrix products. You do not need PyTorch. Allow about 75 minutes.
+You need the rest of the core, though you may have skipped exercises. Allow about 60 minutes.
 """
 
 # %%
+import importlib
+import textwrap
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import tinynorm as tn
 from tinynorm import nn, optim, plots, toy
-from tinynorm.lesson import check, check_op, check_stage, explore, own
-from tinynorm.nn import functional as F
+from tinynorm.lesson import check, check_function, check_op, gather, own
 
 one_thread = threadpool_limits(1)  # on small arrays, more threads only slow other notebooks
 
 # %% [markdown]
 r"""
-## How far can a weight stretch?
+## Your library
 
-If the input of a `Linear` layer moves by a vector $v$, its output moves by $Wv$. Take
-
-$$W = \begin{pmatrix} 3 & 0 \\ 4 & 5 \end{pmatrix}.$$
-
-It sends $(1, 0)$ to $(3, 4)$, and $(0, 1)$ to $(0, 5)$. Both come out 5 times as long.
-
-**Predict.** Does $W / 5$ leave every vector at most as long as it was?
+Save your other notebooks. `gather` reads them, and writes your right answers into `my_library.py`, just as you typed them. Where one is missing, it fills in the course's. Solve that exercise later and run this cell again, and yours takes its place.
 """
 
 # %%
-small = np.array([[3.0, 0.0], [4.0, 5.0]])
-for direction in ([1, 0], [0, 1], [1, -1], [1, 1]):
-    stretch = np.linalg.norm(small @ direction) / np.linalg.norm(direction)
-    print(f"{direction!s:8} is stretched {stretch:.2f} times")
-
-# %% tags=["claim"]
-assert np.allclose([stretch, np.linalg.norm(small, 2)], 45**0.5)
+print(gather())
+lib = importlib.reload(importlib.import_module("my_library"))
 
 # %% [markdown]
 r"""
-The largest stretch over all directions is the *spectral norm* of $W$, or its largest *singular value*. We call it $\sigma$; in this lesson that is not a standard deviation. The unit vector $v$ that is stretched most, and the unit vector $u$ along which it comes out, are the first *singular vectors*:
+Open `my_library.py` from the file browser, and read it through. It imports NumPy and nothing else that needs installing. The file is yours: once you edit it, `gather` leaves it alone.
 
-$$Wv = \sigma u, \qquad W^\top u = \sigma v, \qquad \sigma = u^\top W v.$$
+Around your pieces it has three small ops, a training loop, and a **language model**: a network that reads some text, and gives a logit for each character that could come next. This one reads eight characters, and looks up a learned vector for each, its **embedding**. Then come two blocks:
 
-Our norm is $y = W / \sigma$. The layer uses $y$ as its weight, and so stretches nothing by more than 1.
+$$x \leftarrow x + \operatorname{linear}(\operatorname{ReLU}(\operatorname{linear}(\operatorname{norm}(x)))).$$
 
-A singular value decomposition (SVD) would give $\sigma$, but is too slow to run for each large layer at each step. *Power iteration* needs only two products. Start from any $u$, and use the first two equations as updates. Each product favours the direction that is stretched most, until little else is left.
+Adding a block's result to its input is called a **residual connection**. A GPT is built from such blocks, and from others that hold attention.
 
-### Exercise 1: one step of power iteration
+### Exercise 1: check the whole model
 
-`w` has shape (outputs, inputs), and `u` has one entry for each output. Find a new $v$ from $u$, and then a new $u$ from that $v$. Return `u, v`, both as unit vectors.
+Each op has passed its check alone. Before you spend time on training, check that they work together.
 
-<details><summary>Hint</summary>
-
-One equation tells you which way $v$ points, given $u$. You need not know $\sigma$, since you know how long $v$ must be. `np.linalg.norm` gives a vector's length.
-
-</details>
-"""
-
-
-# %%
-def power_step(w, u):
-    """Return the new (u, v)."""
-    ### BEGIN SOLUTION
-    v = w.T @ u
-    v = v / np.linalg.norm(v)
-    u = w @ v
-    return u / np.linalg.norm(u), v
-    ### END SOLUTION
-
-
-# %% tags=["also"]
-def power_step(w, u):
-    return [a / np.sqrt(np.sum(a**2)) for a in (w @ (u @ w), u @ w)]
-
-
-# %% tags=["wrong"]
-# says: length 1
-def power_step(w, u):
-    v = w.T @ u
-    return w @ v, v
-
-
-# %% tags=["wrong"]
-# says: Your u does not point
-def power_step(w, u):
-    v = w.T @ u
-    return u / np.linalg.norm(u), v / np.linalg.norm(v)
-
-
-# %% tags=["wrong"]
-# says: Your v does not point
-def power_step(w, u):
-    left, _, right = np.linalg.svd(w)
-    return left[:, 0], right[0]
-
-
-# %% tags=["check"]
-def library_step(w, u):
-    """The same step, taken by the library's layer."""
-    linear = nn.Linear(w.shape[1], w.shape[0], bias=False)
-    linear.weight = nn.Parameter(tn.tensor(w))
-    layer = nn.SpectralNorm(linear)
-    layer.weight_u.data = u
-    layer(w[:1])
-    return layer.weight_u.numpy(), layer.weight_v.numpy()
-
-
-def check_power(shapes=((4, 6), (5, 3))):
-    def test():
-        stream = np.random.default_rng(1)
-        for shape in shapes:
-            w, start = stream.normal(size=shape), stream.normal(size=shape[0])
-            got = power_step(w.copy(), start.copy())
-            assert isinstance(got, tuple | list) and len(got) == 2, "Return two vectors: u, v."
-            u, v = map(np.ravel, got)
-            assert (u.size, v.size) == shape, "u has one entry an output, and v one an input."
-            assert np.allclose([u @ u, v @ v], 1), "Both u and v must have length 1."
-            close = [np.allclose(a, b, atol=1e-5) for a, b in zip((u, v), library_step(w, start))]
-            assert close[1], "Your v does not point where one product with the given u sends it."
-            assert close[0], "Your u does not point where one product with the new v sends it."
-
-    return check(test, by_hand=power_step, without=["library_step"])
-
-
-check_power()
-
-# %% [markdown]
-r"""
-Our small $W$ turns the circle of unit vectors into an ellipse, whose longest radius is $\sigma$. We start your iteration from an unlucky $u$, almost along the shortest radius.
-
-**Predict.** Will it stay there? Can the estimate $u^\top W v$ ever be too large?
-"""
-
-# %%
-chosen_step = own(power_step, check_power(), library_step)
-
-
-def iterate(w, u, steps):
-    for _ in range(steps):
-        u, v = (np.ravel(a).astype(w.dtype) for a in chosen_step(w, u))
-    return u, v
-
-
-def draw(steps):
-    u, v = iterate(small, np.array([1.0, -0.32]), steps)
-    angles = np.linspace(0, 2 * np.pi, 100)
-    circle = np.array([np.cos(angles), np.sin(angles)])
-    alt = "A circle with the vector v, and the ellipse that W makes of it, with the vector Wv."
-    fig, (left, right) = plots.figure(2, alt=alt, size=(6.4, 3.2))
-    for ax, matrix in [(left, np.eye(2)), (right, small)]:
-        ax.plot(*(matrix @ circle), color="gray")
-        ax.plot(*np.transpose([[0, 0], matrix @ v]), "o-", markevery=[1])
-        ax.set_aspect("equal")
-    left.set_title("v, on the unit circle")
-    right.set_title(f"Wv: the estimate is {u @ small @ v:.2f}")
-    return fig
-
-
-explore(draw, "steps", range(1, 7), start=1)
-
-# %% tags=["claim"]
-pairs = [iterate(small, np.array([1.0, -0.32]), steps) for steps in range(1, 7)]
-estimates = [u @ small @ v for u, v in pairs]
-assert estimates[0] < 2.5 and (np.diff(estimates) > 0).all() and 6.7 < estimates[-1] <= 45**0.5
-
-# %% [markdown]
-r"""
-<details><summary>Answer to the prediction</summary>
-
-It swings round to the longest radius within a few steps. The estimate rises toward $\sigma \approx 6.71$ and never passes it, since $\sigma$ is the largest $u^\top W v$ that any two unit vectors give.
-
-</details>
-
-## Derive the backward pass
-
-Here is the forward pass, with a name for each node of its computational graph. We treat $u$ and $v$ as constants, though they were computed from $W$. Later we will measure what that does to the gradient.
-"""
-
-
-# %%
-def spectral(w, u, v):
-    sigma = np.sum(u[:, None] * w * v)  # u @ w @ v: one number
-    y = w / sigma  # the shape of w
-    return y
-
-
-def examples(shapes=((3, 5), (6, 4))):
-    """Inputs for the checks. Here u and v are any vectors, and not the singular ones."""
-    stream, cases = np.random.default_rng(19), []
-    for shape in shapes:
-        w, u = stream.normal(size=shape), stream.normal(size=shape[0])
-        cases.append((w, u, u @ w / 4 + stream.normal(0, 0.2, shape[1])))
-    return cases
-
-
-# %% [markdown]
-r"""
-`dy` is the upstream gradient, and has the shape of the weight. Each stage is handed the true gradients of the earlier ones, and you may change its arguments to any of the forward pass's names.
-
-### Exercise 2a: the divisor
-
-Return `dsigma`, which is one number.
-
-<details><summary>Hint</summary>
-
-Which entries of $y$ were divided by $\sigma$? Each sends something back to it. The derivative of $a / \sigma$ with respect to $\sigma$ is $-a / \sigma^2$.
-
-</details>
-"""
-
-
-# %%
-def spectral_dsigma(dy, w, sigma):
-    ### BEGIN SOLUTION
-    return -np.sum(dy * w) / sigma**2  # the whole matrix shares one sigma
-    ### END SOLUTION
-
-
-# %% tags=["also"]
-def spectral_dsigma(dy, y, sigma):
-    return -np.trace(dy.T @ y) / sigma
-
-
-# %% tags=["wrong"]
-# says: the wrong axes
-def spectral_dsigma(dy, w, sigma):
-    return -np.sum(dy * w, axis=1, keepdims=True) / sigma**2
-
-
-# %% tags=["wrong"]
-# says: wrong sign
-def spectral_dsigma(dy, w, sigma):
-    return np.sum(dy * w) / sigma**2
-
-
-# %% tags=["check"]
-check_stage(spectral_dsigma, spectral, "sigma", examples())
-
-# %% [markdown]
-r"""
-### Exercise 2b: the weight
-
-Find every line of `spectral` that uses `w`, and return `dw`.
+`compute_loss()` runs a model on your tape, and returns a `Tensor` with a loss for each sample. `weight` is one of the model's `Tensor`s. Return two gradients of the summed loss with respect to it: first your tape's, and then that of `lib.numerical_gradient(f, x, dy)`. Leave `weight.value` as you found it, and `lib.tape` empty.
 
 <details><summary>Hint 1</summary>
 
-There are two paths: straight to $y$, and by way of $\sigma$. Their gradients add.
+`f` takes an array and returns an array. But the model reads its weight from `weight.value`, so `f` must put its argument there first.
 
 </details>
 <details><summary>Hint 2</summary>
 
-$\sigma = \sum_{ij} u_i W_{ij} v_j$. How far does it move when one entry $W_{ij}$ moves by 1? Arrange those numbers in the shape of $W$, which `u * v` will not do.
+An earlier backward pass may have left something in `weight.grad`. And each call of `f` leaves records behind.
 
 </details>
 """
 
 
 # %%
-def spectral_dw(dy, dsigma, u, v, sigma):
+def both_gradients(compute_loss, weight):
     ### BEGIN SOLUTION
-    return dy / sigma + dsigma * np.outer(u, v)
+    def f(value):
+        weight.value = value
+        return compute_loss().value
+
+    start = weight.value
+    weight.grad = np.zeros_like(start)  # a backward pass adds to it
+    loss = compute_loss()
+    loss.backward()
+    measured = lib.numerical_gradient(f, start, np.ones_like(loss.value))
+    weight.value = start
+    lib.tape.clear()
+    return weight.grad.copy(), measured
     ### END SOLUTION
 
 
 # %% tags=["also"]
-def spectral_dw(dy, y, u, v, sigma):
-    return (dy - np.einsum("ab,ab,i,j->ij", dy, y, u, v)) / sigma
+def both_gradients(compute_loss, weight):
+    def total(array):
+        kept, weight.value = weight.value, array
+        result = compute_loss().value.sum()
+        weight.value = kept
+        return result
+
+    measured = lib.numerical_gradient(total, weight.value.copy(), np.array(1.0))
+    before = weight.grad.copy()
+    compute_loss().backward()
+    return [weight.grad - before, measured]
 
 
 # %% tags=["wrong"]
-# says: through `sigma` is missing
-def spectral_dw(dy, dsigma, u, v, sigma):
-    return dy / sigma
+# says: earlier pass
+def both_gradients(compute_loss, weight):
+    def f(value):
+        weight.value = value
+        return compute_loss().value
+
+    start, measured = weight.value, lib.numerical_gradient(f, weight.value, 1.0)
+    weight.value = start
+    compute_loss().backward()
+    return weight.grad, measured
 
 
 # %% tags=["wrong"]
-# says: through `sigma` has the wrong sign
-def spectral_dw(dy, dsigma, u, v, sigma):
-    return dy / sigma - dsigma * np.outer(u, v)
+# says: never sees
+def both_gradients(compute_loss, weight):
+    measured = lib.numerical_gradient(lambda x: compute_loss().value, weight.value, 1.0)
+    weight.grad = weight.grad * 0
+    compute_loss().backward()
+    return weight.grad, measured
 
 
-# %% tags=["check"]
-check_stage(spectral_dw, spectral, "w", examples())
+# %% tags=["wrong"]
+# says: must be measured
+def both_gradients(compute_loss, weight):
+    weight.grad = weight.grad * 0
+    compute_loss().backward()
+    return weight.grad, weight.grad.copy()
+
+
+# %% tags=["check", "hide-input"]
+# Tries your function on an op whose backward is wrong on purpose; run it, no need to read it.
+class Flawed:
+    def forward(self, w):
+        self.w = w
+        return (w**3).sum(1, keepdims=True)
+
+    def backward(self, dy):
+        return dy * np.cos(self.w)
+
+
+def test_both(shapes=((3, 4), (5, 2))):
+    for value in map(np.random.default_rng(0).standard_normal, shapes):
+        lib.tape.clear()
+        weight = lib.Tensor(value.copy())
+        weight.grad = weight.grad + 7
+        got = both_gradients(lambda weight=weight: lib.apply(Flawed, weight), weight)
+        is_pair = isinstance(got, tuple | list) and [*map(np.shape, got)] == [value.shape] * 2
+        assert is_pair, "Return two arrays, each with the shape of the weight."
+        claimed, measured = got
+        assert not np.allclose(measured, np.cos(value)), (
+            "The second must be measured, and the first must come from the tape."
+        )
+        assert np.any(measured), "Your measured gradient is 0: the model never sees f's argument."
+        assert np.allclose(measured, 3 * value**2, atol=1e-4), (
+            "Your measured gradient is not that of the summed loss. Which dy gives a plain sum?"
+        )
+        assert not np.allclose(claimed, np.cos(value) + 7, atol=1e-3), (
+            "Your tape's gradient still holds what an earlier pass left in weight.grad."
+        )
+        assert np.allclose(claimed, np.cos(value), atol=1e-3), (
+            "The first must be weight.grad, after one backward pass from the loss."
+        )
+        assert np.allclose(weight.value, value, 0, 1e-12), "Put weight.value back as it was."
+        assert not lib.tape, "Both are right. Now leave lib.tape empty."
+
+
+check(test_both)
 
 # %% [markdown]
 r"""
-### Exercise 2c: fuse it
-
-Put your two stages together. The op keeps $y$, and not $W$. `tn.stop_gradient` marks $u$ and $v$ as constants, so the gradient check holds them still too. Return `dw, None, None`.
-
-<details><summary>Hint</summary>
-
-Start from your own two stages, since lesson 3's formula does not carry over. Write $\sigma y$ for $W$. Then both paths have the same divisor.
-
-</details>
-"""
-
-
-# %%
-class MySpectralNorm(tn.Op):
-    def forward(self, w, u, v):
-        self.u, self.v = tn.stop_gradient(u), tn.stop_gradient(v)
-        self.sigma = self.u @ w @ self.v
-        self.y = w / self.sigma
-        return self.y
-
-    def backward(self, dy):
-        ### BEGIN SOLUTION
-        dw = (dy - np.outer(self.u, self.v) * np.sum(dy * self.y)) / self.sigma
-        return dw, None, None
-        ### END SOLUTION
-
-
-# %% tags=["also"]
-class MySpectralNorm(MySpectralNorm):
-    def backward(self, dy):
-        dsigma = -(dy * self.y).sum() / self.sigma
-        return dy / self.sigma + dsigma * self.u[:, None] * self.v, None, None
-
-
-# %% tags=["wrong"]
-# says: lacks the path
-class MySpectralNorm(MySpectralNorm):
-    def backward(self, dy):
-        return dy / self.sigma, None, None
-
-
-# %% tags=["wrong"]
-# says: needs one for each
-class MySpectralNorm(MySpectralNorm):
-    def backward(self, dy):
-        return (dy - np.outer(self.u, self.v) * np.sum(dy * self.y)) / self.sigma
-
-
-# %% tags=["check"]
-def check_spectral(cases):
-    outcomes = [check_op(MySpectralNorm, case, forward=spectral) for case in cases]
-    return min(outcomes, key=bool)  # the first that fails, if any does
-
-
-check_spectral(examples())
-
-# %% [markdown]
-r"""
-## Compare with the machine's
-
-You followed rules, and a program can follow them too. `tn.write_backward` takes a plain NumPy function and an example of its input. It derives a step for each value that you named, and simplifies. What we pass as `options` gets no gradient.
+We try it on every weight of a tiny model, in float64.
 """
 
 # %%
-w, u, v = examples()[0]
-written = tn.write_backward(spectral, w, options={"u": u, "v": v})
-
-# %% [markdown] tags=["reveals"]
-r"""
-The next cell shows the answer, so finish exercise 2 first. Then find your two stages among its steps. It calls the row index $b$ and the column index $c$.
-"""
-
-# %% tags=["reveals"]
-written
-
-# %% [markdown]
-r"""
-Two right formulas may look different, so compare their numbers too. `written.op` is the machine's op, ready to run. We try both on a shape that the machine has not seen.
-"""
-
-
-# %%
-def my_spectral_norm(w, u, v):
-    return tn.apply(MySpectralNorm, w, u, v)
-
-
-def machine_spectral_norm(w, u, v):
-    return tn.apply(written.op, w, u=u, v=v)
-
-
-def gradient(norm, w, u, v, dy):
-    w = tn.tensor(w, requires_grad=True)
-    return tn.grad(norm(w, u, v), w, dy)[0].numpy()
-
-
-spectral_norm = own(my_spectral_norm, check_spectral(examples()), F.spectral_norm)
-w, u, v = examples()[1]
-dy = np.random.default_rng(0).normal(size=w.shape)
-yours, machines = (gradient(norm, w, u, v, dy) for norm in (spectral_norm, machine_spectral_norm))
-print(f"largest difference between the two: {np.abs(yours - machines).max():.0e}")
-print(f"sum(dw * w):                        {np.sum(yours * w):.0e}")
+tiny = lib.LanguageModel("abc", width=8)
+batch = np.random.default_rng(0).integers(3, size=(5, lib.CONTEXT + 1))
+for weight in tiny.weights:
+    weight.value, weight.grad = weight.value.astype(float), np.zeros(weight.value.shape)
+if check(test_both):
+    gaps = [np.subtract(*both_gradients(lambda: tiny.loss(batch), w)) for w in tiny.weights]
+    worst = max(np.abs(gap).max() for gap in gaps)
+    print(f"largest gap, in {len(gaps)} arrays of weights: {worst:.0e}")
+else:
+    print("This needs exercise 1. You can go on without it.")
 
 # %% tags=["claim"]
-assert written.check() and np.allclose(yours, machines, 0, 1e-12) and abs(np.sum(yours * w)) < 1e-12
+assert worst < 1e-6 and all(np.abs(w.grad).max() > 0.1 for w in tiny.weights)
 
 # %% [markdown]
 r"""
-The second line is a check that needs no derivation. Scaling $W$ does not change $y$, so the gradient must be at right angles to $W$, as it was for L2 normalization.
+## Teach it to write
+
+Our text is Python's own help pages, and their last tenth is held out. The loss is your cross-entropy. The score to beat is a **bigram** model's, which only counts which character follows which.
+
+**Predict.** The model is told nothing about words or spelling. After a few seconds of training, will it write any real words?
 """
-
-# %% [markdown] tags=["reveals"]
-r"""
-But L2 gets there by subtracting a multiple of its own output. Spectral norm subtracts a multiple of $u v^\top$, the one part of $W$ that sets $\sigma$.
-"""
-
-# %% [markdown]
-r"""
-## Were we right to hold u and v still?
-
-You and the machine agree, but were both told the same thing: that $u$ and $v$ are constants. The gradient check was told so too. For an independent answer we take finite differences of $W / \sigma$, with the true $\sigma$ found by an SVD at every point.
-
-**Predict.** We give your op the $u$ and $v$ from more and more steps of power iteration. Will its error go to zero, or level off at the size of the paths that we left out?
-"""
-
 
 # %%
-def gradient_errors(seed, counts):
-    stream = np.random.default_rng(seed)
-    (w, dy), u = stream.normal(size=(2, 8, 6)), stream.normal(size=8)
+text = lib.help_pages()  # or any long string of yours
+alphabet, samples, held_out = lib.prepare(text)
+model = lib.LanguageModel(alphabet, norm=lib.layer_norm)
+print("Before training:", model.write(length=60))
 
-    def loss(w):
-        return np.sum(dy * w / np.linalg.norm(w, 2))  # for a matrix, 2 means the spectral norm
+losses = lib.train(model, samples, steps=3000)
+score, bigram = model.score(held_out), toy.Corpus(text).bigram_loss()
+print(f"\nHeld-out loss: {score:.2f}. A bigram model's: {bigram:.2f}.\n")
+print(*textwrap.wrap(model.write(), 90), sep="\n")
 
-    perturbations = 1e-5 * np.eye(w.size).reshape(-1, *w.shape)
-    exact = np.reshape([(loss(w + h) - loss(w - h)) / 2e-5 for h in perturbations], w.shape)
-    for more in np.diff([0, *counts]):
-        u, v = iterate(w, u, more)
-        yield np.linalg.norm(gradient(spectral_norm, w, u, v, dy) - exact) / np.linalg.norm(exact)
-
-
-counts = [1, 2, 5, 10, 20, 50, 100]
-misses = [list(gradient_errors(seed, counts)) for seed in range(5)]
-labels = {"xlabel": "steps of power iteration", "ylabel": "relative error of dw"}
-plots.lines(counts, {"five random weights": misses}, **labels, log="xy")
+# %% tags=["hide-input"]
+# Draws the loss; run it, no need to read it.
+smooth = np.convolve(losses, np.ones(25) / 25, "valid")
+curves = {"your model": smooth, "bigram model, held out": np.full(len(smooth), bigram)}
+alt = "The training loss falls below the bigram model's early on, and goes on falling."
+plots.lines(None, curves, xlabel="step", ylabel="loss (mean of 25 steps)", alt=alt)
 
 # %% tags=["claim"]
-typical = np.median(misses, axis=0)
-assert typical[0] > 0.1 and typical[-1] < 1e-6, misses
+words = model.write().split()
+assert score < bigram - 0.5 and np.mean([w in set(text.split()) for w in words]) > 0.5
+assert smooth[len(smooth) // 5] < bigram
 
 # %% [markdown]
 r"""
-<details><summary>Answer to the prediction</summary>
+It makes no sense, but most of its words are real. Every gradient that taught it came through your backward passes, along your tape. `python my_library.py` does the same in a terminal.
 
-The line is the median of five weights, in a band from the best to the worst. After one step the gradient is typically more than 10% off. After 100 it is right to better than one part in a million. The floor at the far right is the error of the finite differences themselves.
-
-The paths that we left out carry nothing in the end. $\sigma$ is the *maximum* of $u^\top W v$ over unit vectors, and at a maximum a small move of $u$ or $v$ changes nothing, to first order. This is the *envelope theorem*. It holds only once the iteration has converged, which takes longer when the two largest singular values are close.
-
-</details>
-
-## Train with your op
-
-We cannot afford 100 steps for each batch. But a weight changes little from one batch to the next, so the layer keeps $u$ and $v$, and takes one more step each time. They are *buffers*, like BatchNorm's running statistics: saved with the model, not trained, and left alone in eval mode. The module updates them, so that the op stays a pure function.
+You have BatchNorm too. Here is a short run of a smaller model with each.
 """
 
 
 # %%
-class MySpectralLinear(nn.Module):
-    def __init__(self, linear):
-        self.weight, self.bias = linear.weight, linear.bias
-        u, v = iterate(self.weight.numpy(), tn.randn(len(self.weight)).numpy(), 15)
-        self.register_buffer("u", tn.tensor(u))
-        self.register_buffer("v", tn.tensor(v))
-
-    def forward(self, x):
-        if self.training:
-            self.u, self.v = iterate(self.weight.numpy(), self.u.numpy(), 1)
-        return F.linear(x, spectral_norm(self.weight, self.u, self.v), self.bias)
+def short_run(norm, seed=0):
+    model = lib.LanguageModel(alphabet, norm, width=48, seed=seed)
+    return model, np.mean(lib.train(model, samples, steps=300, seed=seed)[-50:])
 
 
-class Scale(nn.Module):
-    def __init__(self, factor):
-        self.factor = factor
-
-    def forward(self, x):
-        return self.factor * x
-
-
-SpectralLinear = own(MySpectralLinear, check_power(), nn.SpectralNorm)
-
-# %% [markdown]
-r"""
-ReLU stretches nothing either, and along a chain of layers the bounds multiply. So if we normalize every `Linear`, the logits can move no farther than the pixels did. The network is *1-Lipschitz*, as nearly as the estimates of $\sigma$ are right.
-
-We train three networks on the digits, each with three hidden layers, He initialization and three seeds. One is plain, one is normalized, and one is normalized and then multiplies its logits by 10. For each held-out digit we take the Jacobian of the logits with respect to the pixels. Its spectral norm is the network's largest stretch at that digit.
-
-**Predict.** How large will the plain network's stretch be? Will the other two learn as well as it does?
-"""
-
-# %%
-train, test = toy.digits()
-settings = {"epochs": 10, "schedule": lambda done: 1 - done, "progress": False}
-
-
-def run(normalized, factor, seed):
-    tn.manual_seed(seed)
-    layers = toy.MLP(nn.Identity, depth=3, width=64)
-    layers = [SpectralLinear(f) if normalized and isinstance(f, nn.Linear) else f for f in layers]
-    model = nn.Sequential(*layers, Scale(factor))
-    optimizer = optim.Adam(model.parameters(), lr=0.01)
-    history = toy.fit(model, train, test, optimizer=optimizer, seed=seed, **settings)
-    x = tn.tensor(test[0], requires_grad=True)
-    jacobians = np.stack([tn.grad(model(x)[:, k].sum(), x)[0].numpy() for k in range(10)], 1)
-    stretch = np.linalg.norm(jacobians, 2, axis=(1, 2)).max()
-    return (history.loss[-1], 100 * (1 - history.test_accuracy[-1]), stretch), jacobians
-
-
-networks = {"plain": (False, 1), "spectral": (True, 1), "spectral × 10": (True, 10)}
-scores, jacobians = {}, {}
-print(f"{'':15}{'training loss':18}{'held-out error (%)':22}largest stretch")
-for name, network in networks.items():
-    scores[name], jacobians[name] = zip(*(run(*network, seed) for seed in range(3)))
-    spans = [f"{min(column):.2f} to {max(column):.2f}" for column in zip(*scores[name])]
-    print(f"{name:15}{spans[0]:18}{spans[1]:22}{spans[2]}")
+pair = {"LayerNorm": short_run(lib.layer_norm), "BatchNorm": short_run(lib.batch_norm)}
+for name, (small, loss) in pair.items():
+    print(f"{name}, training loss {loss:.2f}: {small.write(length=60)}")
 
 # %% tags=["claim"]
-plain, bounded, scaled = (np.transpose(runs) for runs in scores.values())
-assert plain[2].min() > 25 and bounded[2].max() < 1.05 and scaled[2].max() < 10.5, scores
-assert bounded[0].min() > 1.5 and bounded[1].min() > 12, scores
-assert scaled[1].max() < 7 and plain[1].mean() < scaled[1].mean() + 0.5, scores
+assert abs(pair["LayerNorm"][1] - pair["BatchNorm"][1]) < 0.1
+one, other = (pair["BatchNorm"][0].logits(samples[[i], :-1]).value for i in (0, 50))
+lib.tape.clear()
+assert np.array_equal(one, other)
 
 # %% [markdown]
 r"""
-<details><summary>Answer to the prediction</summary>
-
-The plain network magnifies some change of the pixels more than 25 times. Your norm holds that to about 1, but the network then learns badly: its loss stays above 1.5, where guessing scores 2.3. With the logits multiplied by 10 it gets under 7% wrong, and its bound is 10. The plain network is as accurate or a little more so, though we did not tune its learning rate. What the norm gives you is a bound that you choose.
-
-</details>
-
-Here is one row of each Jacobian as a picture: how the right class's logit responds to each pixel, for the first seed. More ink on a red pixel would raise the logit, and on a blue one lower it. Both networks share one colour scale.
-"""
-
-# %%
-alt = "Six digits, above each network's response to their pixels. The plain network's is strongest."
-fig, axes = plots.figure(6, 3, alt=alt, size=(8, 4))
-rows = {name: jacobians[name][0][range(6), test[1][:6]] for name in ("plain", "spectral × 10")}
-limit = np.abs(rows["plain"]).max()
-for i, column in enumerate(axes.T):
-    column[0].imshow(test[0][i].reshape(8, 8), cmap="gray_r")
-    for ax, row in zip(column[1:], rows.values()):
-        image = ax.imshow(row[i].reshape(8, 8), cmap="RdBu_r", vmin=-limit, vmax=limit)
-for ax in axes.flat:
-    ax.set(xticks=[], yticks=[])
-for ax, name in zip(axes[:, 0], ["digit", *rows]):
-    ax.set_ylabel(name)
-fig.colorbar(image, ax=axes, label="gradient of the logit")
-fig
-
-# %% [markdown]
-r"""
-### A question to answer in words
-
-Multiplying a trained network's logits by 10 changes none of its predictions. Why, then, does the factor matter so much in training? And why can the normalized network not learn such a factor for itself, by growing its weights?
+**In your own words.** They train about equally well. Why does the model with BatchNorm write a mere jumble of letters? Look at the shape of what `write` gives to `logits`, and say what would put it right.
 """
 
 # %% [markdown]
 r"""
 ### BEGIN SOLUTION
-Cross-entropy is small only when the right logit leads the others by several units. Two digits of different classes are only a few units apart in pixels, so in a 1-Lipschitz network their logits are no farther apart than that, and it cannot be confident of both. The loss stays high even on digits that it gets right, so training spends the little stretch that it has on those, and not on its mistakes. The factor lets a small lead count as a confident one. Growing a weight does nothing, because $\sigma$ grows with it and $W / \sigma$ stays the same. A bias is free to grow, but shifts every input's values alike.
+`write` runs a batch of one sample. Each feature is then its own mean, so BatchNorm's $\hat x$ is 0 and its output is $\beta$, whatever came in. The last norm wipes out all that the model has read, and every character is drawn from one fixed distribution. It would need statistics that were kept from training, as in lesson 6. LayerNorm and RMSNorm treat each sample alone, so they work alike on any batch.
 ### END SOLUTION
 """
 
 # %% [markdown]
 r"""
-## Take it to PyTorch
+## Invent a norm
 
-The machine also wrote its derivation as a `torch.autograd.Function`. This is only text, so printing it needs no PyTorch.
+A new norm often begins as a small change to an old one. RMSNorm measures a row's size by squares and a root. Why not by its mean absolute value, which one outlier moves less?
+
+$$m = \operatorname{mean}(|x|) + \varepsilon, \qquad \hat x = x / m, \qquad y = \gamma \, \hat x.$$
+
+For the row $(3, -4, 0, 1)$, $m$ is about 2, and $\hat x = (1.5, -2, 0, 0.5)$.
+
+### Exercise 2: the L1 norm
+
+Derive its backward pass, and return `dx, dgamma`. This time no stages are laid out for you.
+
+<details><summary>Hint 1</summary>
+
+Go back one value at a time: $d\hat x$, then $dm$, then the two paths into $x$.
+
+</details>
+<details><summary>Hint 2</summary>
+
+What is the derivative of $|x_i|$ where $x_i$ is positive, and where it is negative? NumPy has a function for that.
+
+</details>
+"""
+
+
+# %%
+class L1Norm(tn.Op):
+    def forward(self, x, gamma, *, eps=1e-5):
+        self.gamma = gamma
+        self.m = np.mean(np.abs(x), axis=-1, keepdims=True) + eps
+        self.x_hat = x / self.m
+        return gamma * self.x_hat
+
+    def backward(self, dy):
+        ### BEGIN SOLUTION
+        dx_hat = dy * self.gamma
+        through_m = np.sign(self.x_hat) * np.mean(dx_hat * self.x_hat, axis=-1, keepdims=True)
+        return (dx_hat - through_m) / self.m, np.sum(dy * self.x_hat, axis=0)
+        ### END SOLUTION
+
+
+# %% tags=["also"]
+class L1Norm(L1Norm):
+    def backward(self, dy):
+        x = self.x_hat * self.m
+        dm = -(dy * self.gamma * x).sum(1)[:, None] / self.m**2
+        dx = dy * self.gamma / self.m + np.where(x > 0, dm, -dm) / x.shape[1]
+        return dx, np.einsum("ij,ij->j", dy, self.x_hat)
+
+
+# %% tags=["wrong"]
+# says: path
+class L1Norm(L1Norm):
+    def backward(self, dy):
+        return dy * self.gamma / self.m, np.sum(dy * self.x_hat, axis=0)
+
+
+# %% tags=["wrong"]
+# says: dx
+class L1Norm(L1Norm):
+    def backward(self, dy):
+        dx_hat = dy * self.gamma
+        radial_part = self.x_hat * np.mean(dx_hat * self.x_hat, axis=-1, keepdims=True)
+        return (dx_hat - radial_part) / self.m, np.sum(dy * self.x_hat, axis=0)
+
+
+# %% tags=["check", "hide-input"]
+# Tries your op on two shapes; run it, no need to read it.
+normal = np.random.default_rng(19).normal
+cases = [(normal(0.3, 1, (rows, n)), normal(1, 0.5, n)) for rows, n in [(5, 4), (3, 7)]]
+
+
+def l1_forward(x, gamma, eps=1e-5):
+    m = np.mean(np.abs(x), axis=-1, keepdims=True) + eps
+    x_hat = x / m
+    return gamma * x_hat
+
+
+def check_l1(first, second):
+    return check_op(L1Norm, first, forward=l1_forward) and check_op(
+        L1Norm, second, forward=l1_forward
+    )
+
+
+check_l1(*cases)
+
+# %% tags=["claim"]
+assert np.allclose(l1_forward(np.array([3.0, -4, 0, 1]), 1), [1.5, -2, 0, 0.5], atol=1e-4)
+
+# %% [markdown] tags=["reveals"]
+r"""
+You followed rules, and a program can follow them too. `tn.write_backward` derives the backward pass of a plain NumPy function. Finish the exercise first, and then compare its steps with yours.
 """
 
 # %% tags=["reveals"]
-print(written.torch_source)
+tn.write_backward(l1_forward, cases[0])
 
 # %% [markdown]
 r"""
-It has the parts of your op. `ctx` stands for `self`, tensors are kept with `save_for_backward`, and `backward` returns one gradient for each input, with `None` for the constants.
+### Exercise 3: a norm of your own
 
-Where PyTorch is installed, `written.check()` runs this very text. You can also paste it and check it yourself, in float64:
+Now invent one, and write both of its passes. `x` has a sample in each row, and `gamma` has a weight for each column. The check takes any norm that
 
-```python
-import torch
+- treats each row by itself, and keeps its shape;
+- keeps its output's size steady: an input 100 times as large may make it 3 times as large at most;
+- is not just a multiple of LayerNorm, RMSNorm or the L1 norm;
+- has the right gradients.
 
-w = torch.randn(3, 5, dtype=torch.float64, requires_grad=True)
-left, _, right = torch.linalg.svd(w.detach())
-assert torch.autograd.gradcheck(Spectral.apply, (w, left[:, 0], right[0]))
+<details><summary>Hint 1</summary>
+
+Measure a row's size in another way: by higher powers, by its largest entry, by its range. Or centre it first. Or use no statistic at all, and squash each entry.
+
+</details>
+<details><summary>Hint 2</summary>
+
+Give each value of the forward pass a name, and keep any divisor away from 0. If the backward pass will not come right, the check says where to look.
+
+</details>
+"""
+
+
+# %%
+class MyNorm(tn.Op):
+    def forward(self, x, gamma):
+        ### BEGIN SOLUTION
+        self.gamma = gamma  # one norm of many: it divides by the fourth root of the mean of x⁴
+        self.r = (np.mean(np.square(x * x), axis=-1, keepdims=True) + 1e-10) ** 0.25
+        self.x_hat = x / self.r
+        return gamma * self.x_hat
+        ### END SOLUTION
+
+    def backward(self, dy):
+        ### BEGIN SOLUTION
+        dx_hat, x_hat = dy * self.gamma, self.x_hat
+        through_r = x_hat * x_hat * x_hat * np.mean(dx_hat * x_hat, axis=-1, keepdims=True)
+        return (dx_hat - through_r) / self.r, np.sum(dy * x_hat, axis=0)
+        ### END SOLUTION
+
+
+# %% tags=["also"]
+class MyNorm(tn.Op):
+    def forward(self, x, gamma):
+        self.gamma, self.squashed = gamma, np.tanh(x / 4)
+        return gamma * self.squashed
+
+    def backward(self, dy):
+        return dy * self.gamma * (1 - self.squashed**2) / 4, (dy * self.squashed).sum(0)
+
+
+# %% tags=["also"]
+class MyNorm(tn.Op):
+    def forward(self, x, gamma):
+        self.top = np.abs(x).max(1, keepdims=True)
+        self.x, self.gamma = x, gamma
+        return gamma * x / self.top
+
+    def backward(self, dy):
+        dtop = -(dy * self.gamma * self.x).sum(1, keepdims=True) / self.top**2
+        dx = dy * self.gamma / self.top + dtop * np.sign(self.x) * (np.abs(self.x) == self.top)
+        return dx, (dy * self.x / self.top).sum(0)
+
+
+# %% tags=["also"]
+class MyNorm(tn.Op):
+    def forward(self, x, gamma):
+        centered = x - x.mean(1, keepdims=True)
+        self.m = abs(centered).mean(1, keepdims=True) + 1e-6
+        self.z, self.gamma = centered / self.m, gamma
+        return self.z * gamma
+
+    def backward(self, dy):
+        dz = dy * self.gamma
+        dc = (dz - np.sign(self.z) * (dz * self.z).mean(1, keepdims=True)) / self.m
+        return dc - dc.mean(1, keepdims=True), (dy * self.z).sum(0)
+
+
+# %% tags=["wrong"]
+# says: depends on the other rows
+class MyNorm(MyNorm):
+    def forward(self, x, gamma):
+        return gamma * x / np.abs(x).max(0)
+
+
+# %% tags=["wrong"]
+# says: multiple of RMSNorm
+class MyNorm(MyNorm):
+    def forward(self, x, gamma):
+        return gamma * x / np.linalg.norm(x, axis=1, keepdims=True)
+
+
+# %% tags=["wrong"]
+# says: times as large
+class MyNorm(MyNorm):
+    def forward(self, x, gamma):
+        return gamma * x / np.sqrt(np.abs(x).mean(1, keepdims=True))
+
+
+# %% tags=["wrong"]
+# says: path
+class MyNorm(MyNorm):
+    def backward(self, dy):
+        return dy * self.gamma / self.r, np.sum(dy * self.x_hat, axis=0)
+
+
+# %% tags=["check", "main", "hide-input"]
+# Tries your norm's four properties; run it, no need to read it.
+def is_a_new_norm(rows=6, n=16):
+    def norm(x, gamma=1.0):
+        y = MyNorm().forward(x.copy(), np.ones(n) * gamma)
+        assert np.shape(y) == x.shape, "forward must return an array with the shape of x."
+        assert np.isfinite(y).all(), "forward gives inf or NaN. Is a root taken of a negative?"
+        return y
+
+    x = np.random.default_rng(3).normal(2, 8, size=(rows, n))
+    y = norm(x)
+    assert np.allclose(norm(np.vstack([x[:1], 3 * x[1:] + 1]))[0], y[0]), (
+        "A row's output depends on the other rows. Along which axis is your statistic taken?"
+    )
+    assert not np.allclose(norm(x + 1e-4 * x[::-1]), y, 0, 1e-12), (
+        "A small change in x changes nothing in y, so no gradient could pass."
+    )
+    assert not np.allclose(norm(x, 2.0), y), "gamma has no effect. Let it scale the output."
+    growth = np.sqrt(np.mean(norm(100 * x) ** 2) / np.mean(y**2))
+    assert 1 / 3 < growth < 3, (
+        f"An input 100 times as large makes the output {growth:.2g} times as large.\n"
+        "Does your divisor grow in step with x?"
+    )
+    for name, known in [
+        ("LayerNorm", nn.LayerNorm(n)(x).numpy()),
+        ("RMSNorm", nn.RMSNorm(n)(x).numpy()),
+        ("the L1 norm", l1_forward(x, 1)),
+    ]:
+        cosine = np.sum(y * known) / np.linalg.norm(y) / np.linalg.norm(known)
+        assert abs(cosine) < 1 - 1e-6, f"That is a multiple of {name}. Change more than its scale."
+
+
+def check_mine(first, second):
+    return check(is_a_new_norm) and check_op(MyNorm, first) and check_op(MyNorm, second)
+
+
+check_mine(*cases)
+
+# %% [markdown]
+r"""
+## Is it better?
+
+Your tape runs any op, so one line makes yours a layer of the language model. We give it the same short run as LayerNorm and RMSNorm.
+"""
+
+# %%
+spare = L1Norm if check_l1(*cases) else tn.write_backward(l1_forward, cases[0]).op
+op = MyNorm if check_mine(*cases) else spare
+print("Using your MyNorm." if op is MyNorm else "Until exercise 3 passes, the L1 norm stands in.")
+
+
+def my_norm(width):
+    return lib.Layer(op, np.ones(width))
+
+
+norms = {"LayerNorm": lib.layer_norm, "RMSNorm": lib.rms_norm, "yours": my_norm}
+scores = {name: [short_run(norm)[0].score(held_out)] for name, norm in norms.items()}
+for name, (first,) in scores.items():
+    print(f"{name:10} held-out loss {first:.3f}")
+
+# %% [markdown]
+r"""
+One of them is lowest, and it is tempting to stop here. But each run began from random weights, and met random batches. Its **seed** settled those.
+
+**Predict.** If LayerNorm runs again from another seed, will its loss move by less than the gap between it and RMSNorm, or by more? We add `l2_norm` too, which has no $\gamma$, and makes each row much smaller than the others do.
+"""
+
+# %%
+norms["L2"], scores["L2"] = lib.l2_norm, []
+for name, runs in scores.items():
+    runs += [short_run(norms[name], seed)[0].score(held_out) for seed in range(len(runs), 4)]
+    print(f"{name:10}", *(f"{loss:.3f}" for loss in runs), sep="  ")
+
+# %% tags=["claim"]
+assert np.ptp(scores["LayerNorm"]) > 1.5 * abs(scores["LayerNorm"][0] - scores["RMSNorm"][0])
+
+# %% [markdown]
+r"""
+### Exercise 4: how large a gap can luck make?
+
+`a` and `b` hold two norms' losses, one for each of $n$ seeds. Runs that share a seed share much of their luck, so compare them seed by seed. The $n$ differences are independent, and scatter with some variance $s^2$.
+
+Their mean is the gap between the norms, and it is uncertain too. Derive its standard deviation, which is called the **standard error**. Estimate $s^2$ with `ddof=1`, which divides by $n - 1$.
+
+<details><summary>Hint</summary>
+
+When independent numbers are added, their variances add, as in lesson 4. What does dividing that sum by $n$ do to its variance?
+
+</details>
+"""
+
+
+# %%
+def standard_error(a, b):
+    ### BEGIN SOLUTION
+    return np.sqrt(np.var(a - b, ddof=1) / len(a))  # the sum has variance n s², and the mean s² / n
+    ### END SOLUTION
+
+
+# %% tags=["also"]
+def standard_error(a, b):
+    d = b - a
+    return (np.sum((d - d.mean()) ** 2) / (d.size * (d.size - 1))) ** 0.5
+
+
+# %% tags=["wrong"]
+# says: one seed's difference
+def standard_error(a, b):
+    return np.std(a - b, ddof=1)
+
+
+# %% tags=["wrong"]
+# says: seed by seed
+def standard_error(a, b):
+    return np.sqrt((a.var(ddof=1) + b.var(ddof=1)) / len(a))
+
+
+# %% tags=["check", "hide-input"]
+# Holds your formula against the jackknife, another route to it; run it, no need to read it.
+def jackknife(a, b):
+    """From how far the gap moves when one seed is left out."""
+    gaps = [np.delete(a, i).mean() - np.delete(b, i).mean() for i in range(len(a))]
+    return np.sqrt((len(a) - 1) * np.var(gaps))
+
+
+def check_error(sizes=(3, 4, 9)):
+    def times(factor):
+        return lambda a, b: jackknife(a, b) * factor(len(a))
+
+    mistakes = {
+        "That is the scatter of one seed's difference. A mean scatters less.": times(np.sqrt),
+        "That is too small. Is it the variance or its root that n divides?": times(
+            lambda n: n**-0.5
+        ),
+        "Your variance divides by n. Use ddof=1.": times(lambda n: (1 - 1 / n) ** 0.5),
+        "That is the gap's variance, and not yet its root.": lambda a, b: jackknife(a, b) ** 2,
+        "That takes a and b for independent. Subtract them first, seed by seed.": lambda a, b: (
+            np.hypot(jackknife(a, 0 * a), jackknife(b, 0 * b))
+        ),
+    }
+    trials = [tuple(np.random.default_rng(n).normal(2, 0.3, (2, n))) for n in sizes]
+    hint = "Find the variance of the differences, and then that of their mean."
+    return check_function(
+        standard_error, jackknife, trials, mistakes=mistakes, hint=hint, without=["jackknife"]
+    )
+
+
+check_error()
+
+# %%
+error_of = own(standard_error, check_error(), jackknife)
+baseline, ratios = np.array(scores["LayerNorm"]), {}
+for name in ("RMSNorm", "yours", "L2"):
+    gap = np.mean(scores[name]) - baseline.mean()
+    ratios[name] = abs(gap) / error_of(np.array(scores[name]), baseline)
+    print(f"{name:8} minus LayerNorm: {gap:+.3f}, which is {ratios[name]:4.1f} standard errors")
+
+# %% tags=["claim"]
+assert ratios["RMSNorm"] < 3.2 and ratios["L2"] > 8 and np.mean(scores["L2"]) > baseline.mean()
+twins = np.random.default_rng(0).normal(size=(4000, 2, 4))
+assert 0.04 < np.mean([abs(np.mean(a - b)) > 3.2 * standard_error(a, b) for a, b in twins]) < 0.06
+
+# %% [markdown]
+r"""
+With four seeds, two equal norms come out more than 3.2 standard errors apart about one time in twenty. This is the **paired t-test**. A smaller gap, as RMSNorm's usually is here, cannot be told from noise, however clear the first runs looked. L2's is real. Which kind is yours?
+
+Finding no gap does not show that there is none: more seeds can bring out a smaller one. A real gap may still be too small to matter. And it holds only for what was tried: one small model, 300 steps and one learning rate.
+
+## A fair trial
+
+A learning rate that suits one norm may ruin another. `toy.compare` does the whole trial for any model of tinynorm's: it checks your gradient, tries several rates, shows each norm at its best, and says which gaps may be luck. It needs your op as a module.
+"""
+
+
+# %%
+class Yours(nn.Module):
+    def __init__(self, width):
+        self.gamma = nn.Parameter(tn.ones(width))
+
+    def forward(self, x):
+        rows = x.reshape(-1, x.shape[-1])  # a transformer's x has a third axis
+        return tn.apply(op, rows, self.gamma).reshape(x.shape)
+
+
+def build(norm):
+    return toy.MLP(norm, depth=3, width=32)
+
+
+recipe = {"optimizer": optim.SGD, "lr": [0.1, 0.3], "epochs": 6, "progress": False}
+comparison = toy.compare(build, ["layer", "rms", Yours], *toy.digits(), seeds=3, **recipe)
+print(comparison)
+comparison.plot()
+
+# %% [markdown]
+r"""
+To try it in a transformer, save `MyNorm`, `op = MyNorm` and `Yours` in `mine.py`, under their imports, and run this in a terminal:
+
+```sh
+tinynorm train transformer --norm layer,rms,mine.py:Yours --seeds 3
 ```
 
-PyTorch has this particular norm already, as `torch.nn.utils.parametrizations.spectral_norm`, and tinynorm has it as `nn.SpectralNorm`. Neither will have yours.
+## Your next norm
 
-## A recipe for a norm of your own
+1. **Say what it should hold steady,** and which entries share a statistic.
+2. **Write the forward pass,** with a name for each value.
+3. **Derive the backward pass,** or have `tn.write_backward` do it. Its `.torch_source` is ready for PyTorch.
+4. **Check it** with `tn.gradcheck`. If it fails, `tn.diagnose` says why.
+5. **Compare it** with the usual norms over several seeds, each at its best learning rate.
 
-1. **Say what it should hold fixed,** and which entries share a statistic. Here: the largest stretch, and the whole weight.
-2. **Write the forward pass in NumPy,** with a name for each node. Guard any divisor that can be zero, and mark constants with `tn.stop_gradient`.
-3. **Derive the backward pass,** one node at a time, and fuse it into a `tn.Op`. Then compare with `tn.write_backward(forward, inputs)`.
-4. **Check it** with `tn.gradcheck`, on unequal sizes and random parameters. If it fails, ask `tn.diagnose`. If you held something constant, measure what that costs.
-5. **Wrap it in a module,** which holds the parameters and buffers, and knows whether it is training.
-6. **Train it against a fair baseline,** over several seeds. Measure the property of step 1, and also what you paid for it.
-7. **Take `.torch_source` to PyTorch,** and check it again there.
+That is the end of the core. You began with three lines and the chain rule, and you leave with `my_library.py`. The electives go further: into attention, images, low precision and real language models.
 
-For a first try, divide each row of activations by the mean of its absolute values, in place of RMSNorm's root mean square. `toy.MLP(YourLayer)` will build a network round it, and lesson 9 gives you the scores to beat.
-
-Your library began as a tape. It now holds a norm for weights beside those for activations, and you have the means to add the next.
-
-**Paper.** Takeru Miyato, Toshiki Kataoka, Masanori Koyama and Yuichi Yoshida (2018), [Spectral Normalization for Generative Adversarial Networks](https://arxiv.org/abs/1802.05957).
+**Papers.** Yoshua Bengio and others (2003), [A Neural Probabilistic Language Model](https://www.jmlr.org/papers/v3/bengio03a.html), predict the next word from the embeddings of a few before it. Elad Hoffer and others (2018), [Norm matters](https://arxiv.org/abs/1803.01814), measure a size by absolute values. Xavier Bouthillier and others (2021), [Accounting for Variance in Machine Learning Benchmarks](https://arxiv.org/abs/2103.03098), show how much of a gap can be luck.
 """

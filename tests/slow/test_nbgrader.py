@@ -51,7 +51,7 @@ def submitted(start, answers, folder):
     nbformat.write(notebook, folder / start.name)
 
 
-@pytest.mark.parametrize("name", sources.CORE[:-1])
+@pytest.mark.parametrize("name", sources.CORE)
 def test_the_mark_is_what_the_student_was_told(name, tmp_path):
     assignment, found = f"lesson{name[:2]}", list(exercises(name))
     main(["lessons", str(tmp_path), "--instructor", "--no-open"])

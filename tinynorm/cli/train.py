@@ -216,7 +216,9 @@ def chosen(args: argparse.Namespace, earlier: dict[str, Any]) -> dict[str, Any]:
     recipe = RECIPES[given.get("model", "mlp")]
     usual = {"model": "mlp", "seed": 0, "post_norm": False, "qk_norm": False, "clip": None}
     usual |= {name: getattr(recipe, name) for name in ("norm", "lr", "epochs", "batch_size")}
-    settings: dict[str, Any] = dict(earlier) or saved.OPTIONAL | usual | given | {"try_rates": not args.lr}
+    settings: dict[str, Any] = dict(earlier) or saved.OPTIONAL | usual | given | {
+        "try_rates": not args.lr
+    }
     is_contest = settings["seeds"] > 1 or any(map(own.is_in_a_file, settings["norm"].split(",")))
     if is_contest and not (earlier or args.lr):  # a rate that suits one norm would decide it
         settings["other_rates"] = list(recipe.other_rates)

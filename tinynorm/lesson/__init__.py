@@ -1,4 +1,4 @@
-"""What the notebooks need besides the library: exercise checks, source listings and sliders."""
+"""What the notebooks need besides the library: checks, listings, sliders and `gather`."""
 
 from tinynorm.course.progress import progress
 from tinynorm.lesson.exercises import (
@@ -10,6 +10,7 @@ from tinynorm.lesson.exercises import (
     check_steps,
     own,
 )
+from tinynorm.lesson.gathering import gather
 from tinynorm.lesson.listing import source
 from tinynorm.lesson.slider import explore
 
@@ -21,6 +22,7 @@ __all__ = [
     "check_stage",
     "check_steps",
     "explore",
+    "gather",
     "own",
     "progress",
     "source",

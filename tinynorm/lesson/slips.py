@@ -88,7 +88,7 @@ def edits_of(answer: Callable, text: Text, case: Case, phrases: list[str]) -> It
             yield from (e for e in edits if e.slip in SLIPS and e.slip != "factor missing")
 
 
-def bounded(definition: ast.FunctionDef) -> ast.FunctionDef:
+def bounded(definition: Any) -> Any:
     """An edit may keep a loop from ever ending, so each round draws on a finite supply."""
     for loop in (node for node in ast.walk(definition) if isinstance(node, ast.While | ast.For)):
         loop.body.insert(0, ast.parse("next(_rounds)").body[0])

@@ -75,7 +75,7 @@ class Comparison:
         key = f"Mean ± spread (standard deviation) over {seeds} seeds, less any that diverged."
         ranked = sorted(self.runs, key=lambda runs: runs.rank()[1])
         gaps = [[f"{a.name} below {b.name}", *gap(a, b)] for a, b in combinations(ranked, 2)]
-        gaps = [["held-out loss", "gap", "beside the spread", "Welch's t-test"], *gaps]
+        gaps = [["held-out loss", "gap", "beside the spread", "seed by seed"], *gaps]
         notes = "\n".join([key, *self.notes])
         return "\n\n".join([table(rows), notes, *([table(gaps)] if len(ranked) > 1 else [])])
 
@@ -104,10 +104,15 @@ def spread(values: np.ndarray) -> float:
 
 def gap(lower: Runs, higher: Runs) -> list[str]:
     """Its size, whether the two ± ranges overlap, and whether luck would explain it."""
-    a, b = lower.final(), higher.final()
-    if min(len(a), len(b)) < 2:
+    pairs = [
+        (a.test_loss[-1], b.test_loss[-1])
+        for a, b in zip(lower.histories, higher.histories)
+        if not (a.diverged or b.diverged)
+    ]
+    if len(pairs) < 2:
         return ["", "not judged: too many runs diverged", ""]
-    size, p = b.mean() - a.mean(), chance_of_gap(a, b)
+    a, b = lower.final(), higher.final()
+    size, p = b.mean() - a.mean(), chance_of(np.diff(pairs).ravel())
     odds = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
     return [
         f"{size:.4f}",
@@ -123,17 +128,16 @@ def remark(runs: Runs, best: Runs) -> str:
     return f"{words}; {runs.diverged} of {len(runs.histories)} diverged" if runs.diverged else words
 
 
-def chance_of_gap(a: np.ndarray, b: np.ndarray) -> float:
-    """Welch's t-test: how often seeds alone would part two equal norms' means this far."""
-    va, vb = (values.var(ddof=1) / len(values) for values in (a, b))
-    if va + vb == 0:
-        return float(a.mean() == b.mean())
-    t = abs(a.mean() - b.mean()) / math.sqrt(va + vb)
-    freedom = (va + vb) ** 2 / (va**2 / (len(a) - 1) + vb**2 / (len(b) - 1))
+def chance_of(differences: np.ndarray) -> float:
+    """The paired t-test: how often luck alone would put their mean this far from 0."""
+    n, mean = len(differences), abs(differences.mean())
+    if mean == 0:
+        return 1.0
+    standard_error = spread(differences) / math.sqrt(n)
 
-    # With t = √freedom · cot θ, Student's density is a power of sin θ.
+    # With t = mean / standard_error = √(n − 1) · cot θ, Student's density is a power of sin θ.
     def area(end: float) -> float:
         angles = np.linspace(0, end, 2001)
-        return float(np.trapezoid(np.sin(angles) ** max(freedom - 1, 0), angles))
+        return float(np.trapezoid(np.sin(angles) ** (n - 2), angles))
 
-    return area(math.atan2(math.sqrt(freedom), t)) / area(math.pi / 2)
+    return area(math.atan2(math.sqrt(n - 1) * standard_error, mean)) / area(math.pi / 2)
