@@ -1,9 +1,11 @@
 """Redraw every picture in this folder from a real run: `python figures/draw.py`."""
 
+import contextlib
 import linecache
 import re
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from tinynorm import plots
 from tinynorm.cli import main
 from tinynorm.nn import functional as F
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).absolute().parent
 
 
 def pair_from(code: str, name: str) -> tuple:
@@ -68,6 +70,11 @@ def diagnosis() -> Figure:
 if __name__ == "__main__":
     diagnosis().savefig(HERE / "diagnose.png", dpi=130)
     main(["train", "--plot", str(HERE / "train.png")])
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        page = (HERE.parent / "docs" / "own-norm.md").read_text(encoding="utf-8")
+        Path("mine.py").write_text(re.findall(r"```python\n(.*?)```", page, re.S)[0])
+        command = re.findall(r"```sh\ntinynorm (.*)", page)[0].split()
+        main([*command, "--plot", str(HERE / "compare.png")])
     rows = np.random.default_rng(0).normal(size=(4, 5))
     tn.gradcheck(F.l2_normalize, rows).plot().savefig(HERE / "gradcheck.png", dpi=110)
     # This one needs PyTorch, Numba, a quiet machine and about ten minutes.
