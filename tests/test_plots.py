@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tinynorm as tn
+from tinynorm import toy
 
 plots = pytest.importorskip("tinynorm.plots")
 ODD = "a\x00\x1b\ud800<b>"
@@ -50,3 +51,14 @@ def test_a_picture_that_cannot_be_written_leaves_the_earlier_one(tmp_path, monke
         lines(None, {"a": [2, 1]}).savefig(tmp_path / "plot.png")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
     assert before.startswith(b"\x89PNG")
+
+
+def test_lists_of_runs_and_runs_of_unequal_length():
+    a, b = toy.History([4.0, 2.0]), toy.History([2.0, 1.0, 0.5])
+    assert [list(line.get_ydata()) for line in plots.training([a, b]).axes[0].lines] == [
+        a.loss,
+        b.loss,
+    ]
+    ragged = plots.lines(None, {"mine": [a.loss, b.loss]}, xlabel="epoch", ylabel="loss")
+    for fig in (plots.training({"mine": [a, b]}), ragged):
+        assert list(fig.axes[0].lines[0].get_ydata()) == [3, 1.5, 0.5] and fig.axes[0].collections

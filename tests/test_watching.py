@@ -61,3 +61,24 @@ def test_frozen_statistics_have_no_paths_and_a_mistake_is_named():
         tn.watch_norms(model, cut="var")
     with pytest.raises(ValueError, match="no norm"):
         tn.watch_norms(nn.ReLU())
+
+
+def test_a_class_of_your_own():
+    class Mine(nn.Module):
+        def forward(self, x):
+            return x / np.sqrt((x * x).mean(-1, keepdims=True))
+
+    model, x = nn.Sequential(Mine(), nn.LayerNorm(3)), np.float32([[1, -5, 1]])
+    with tn.watch_norms(model, also=[Mine]) as watch:
+        model(x)[0, 0].backward()
+    mine, layer = watch
+    assert (mine.kind, mine.rms, mine.largest, mine.feature) == ("Mine", 3, -5, 1)
+    assert np.isnan(mine.share("mean")) and layer.rms == pytest.approx(1) and watch.plot()
+    for layers, options, said in [
+        (Mine(), {}, "also="),
+        (model, {"also": [Mine], "cut": ["mean"]}, "cannot be cut"),
+        (model, {"also": [Mine()]}, "must list classes"),
+        (model, {"also": [nn.ReLU]}, "no such layer"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=said):
+            tn.watch_norms(layers, **options)

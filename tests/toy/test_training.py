@@ -252,7 +252,7 @@ def test_a_data_frame_from_get_dummies():
     x, y, model = pd.get_dummies(frame), (frame.colour == "red").astype(int), small_net(3)
     assert toy.fit(model, (x, y), epochs=100, progress=False).accuracy[-1] == 1
     assert (model(x).numpy().argmax(1) == y).all()
-    with pytest.raises(TypeError, match=r"train's x, a DataFrame.*words into numbers"):
+    with pytest.raises(TypeError, match=r"train's x, a DataFrame.*'colour' holds words"):
         toy.fit(model, (frame, y))
 
 

@@ -33,15 +33,16 @@ class Statement:
         self.calls = {s.get_name() for t in inner for s in t.get_symbols() if s.is_global()}
 
     @property
-    def package(self) -> str:
-        """Of an import."""
-        if isinstance(self.node, ast.Import):
-            return self.node.names[0].name.partition(".")[0]
-        return getattr(self.node, "module", "").partition(".")[0]
+    def packages(self) -> set[str]:
+        """Those that it imports, also inside a function."""
+        nodes = list(ast.walk(self.node))
+        names = [alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names]
+        names += [n.module or "." for n in nodes if isinstance(n, ast.ImportFrom)]
+        return {name.partition(".")[0] for name in names}
 
     def renamed(self, names: Mapping[str, str]) -> str:
         """Its text, with other names for some global variables."""
-        if self.package:
+        if isinstance(self.node, ast.Import | ast.ImportFrom):
             node = ast.parse(self.text).body[0]
             (alias,) = node.names  # type: ignore[attr-defined]
             alias.asname = names.get(alias.asname or alias.name, alias.asname)

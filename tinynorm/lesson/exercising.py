@@ -24,14 +24,19 @@ OPS: dict[str, list] = {  # the shapes of each one's inputs, for r rows and c co
 
 
 def results_of(text: str) -> list[np.ndarray]:
-    """What the library with this text computes. A loop that does not end raises StopIteration."""
+    """What the library with this text computes. A loop that does not end raises RecursionError."""
     library = types.ModuleType("my_library")
-    vars(library)["_rounds"] = iter(range(MOST_ROUNDS))
+    vars(library)["_rounds"] = rounds()
     with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
         exec(compile(bounded(ast.parse(text)), "my_library.py", "exec"), vars(library))
         rng = np.random.default_rng(0)
         results = [*of_ops(library, rng), *of_tools(library, rng), *of_a_model(library, rng)]
     return [np.array(result, float) for result in results]
+
+
+def rounds() -> Iterator[int]:
+    yield from range(MOST_ROUNDS)
+    raise RecursionError
 
 
 def of_ops(library: Any, rng: np.random.Generator) -> Iterator[Any]:
@@ -50,7 +55,8 @@ def of_tools(library: Any, rng: np.random.Generator) -> Iterator[Any]:
     for shape in [(), (4,), (3, 1), (1, 3, 4), (2, 1, 1), (2, 3, 4)]:
         yield library.unbroadcast(rng.normal(size=(2, 3, 4)), shape)
     x, dy = rng.normal(size=(2, 3, 4))
-    yield library.numerical_gradient(lambda x: np.tanh(x) * x.sum(0), x, dy)
+    yield library.numerical_gradient(lambda x: np.tanh(x) * x.sum(0), lent := x.copy(), dy)
+    yield np.allclose(lent, x, 0, 1e-12)
     yield library.numerical_gradient(np.abs, np.array([0.0, 1.0]), np.ones(2))  # is it central?
 
 

@@ -140,7 +140,8 @@ def own_or_solution(
 
 
 def foreign(piece: Piece) -> str:
-    packages = {s.package for s in piece.statements} - {"", "numpy", *sys.stdlib_module_names}
+    packages = {package for statement in piece.statements for package in statement.packages}
+    packages -= {"numpy", *sys.stdlib_module_names}
     return f"yours needs {min(packages)}, and not only NumPy" if packages else ""
 
 
@@ -149,7 +150,7 @@ def misfit(text: str, expected: list) -> str:
         results = results_of(text)
     except NotImplementedError:
         return "it is not yet answered, or not saved"
-    except (StopIteration, RecursionError):
+    except RecursionError:
         return "yours goes round for ever"
     except (Exception, SystemExit) as error:
         return f"yours raises {type(error).__name__}: {' '.join(str(error).split()):.60}"

@@ -18,7 +18,7 @@ COLUMNS = {
     "test_loss": "held-out loss",
     "test_accuracy": "held-out accuracy",
 }
-LUCK = 0.05  # a gap that seeds alone make more often than this may be luck
+LUCK = 0.05  # how often, at most, a comparison of equal norms is to find any gap
 
 
 @dataclass(repr=False)
@@ -74,10 +74,17 @@ class Comparison:
         rows[0].append("diverged")
         key = f"Mean ± spread (standard deviation) over {seeds} seeds, less any that diverged."
         ranked = sorted(self.runs, key=lambda runs: runs.rank()[1])
-        gaps = [[f"{a.name} below {b.name}", *gap(a, b)] for a, b in combinations(ranked, 2)]
+        gaps = [
+            [f"{a.name} below {b.name}", *gap(a, b, self._bar)] for a, b in combinations(ranked, 2)
+        ]
         gaps = [["held-out loss", "gap", "beside the spread", "seed by seed"], *gaps]
         notes = "\n".join([key, *self.notes])
         return "\n\n".join([table(rows), notes, *([table(gaps)] if len(ranked) > 1 else [])])
+
+    @property
+    def _bar(self) -> float:
+        """Each pair of norms is one more chance for luck, so they share LUCK (Bonferroni)."""
+        return LUCK / max(math.comb(len(self.runs), 2), 1)
 
     def _has_accuracy(self) -> bool:
         histories = [history for runs in self.runs for history in runs.histories]
@@ -93,7 +100,7 @@ class Comparison:
         fig = training_panels(named, with_room=has_seeds)
         if has_seeds:
             best = min(self.runs, key=lambda runs: runs.rank()[1])
-            remarks = [remark(runs, best) for runs in self.runs]
+            remarks = [remark(runs, best, self._bar) for runs in self.runs]
             final_losses(fig, words, [runs.final() for runs in self.runs], remarks)
         return fig
 
@@ -102,7 +109,7 @@ def spread(values: np.ndarray) -> float:
     return float(values.std(ddof=1))
 
 
-def gap(lower: Runs, higher: Runs) -> list[str]:
+def gap(lower: Runs, higher: Runs, bar: float) -> list[str]:
     """Its size, whether the two ± ranges overlap, and whether luck would explain it."""
     pairs = [
         (a.test_loss[-1], b.test_loss[-1])
@@ -117,12 +124,12 @@ def gap(lower: Runs, higher: Runs) -> list[str]:
     return [
         f"{size:.4f}",
         "within the spread" if size <= spread(a) + spread(b) else "beyond the spread",
-        f"{'may be luck' if p > LUCK else 'hardly luck'} ({odds})",
+        f"{'may be luck' if p > bar else 'hardly luck'} ({odds})",
     ]
 
 
-def remark(runs: Runs, best: Runs) -> str:
-    size, beside, test = gap(best, runs)
+def remark(runs: Runs, best: Runs, bar: float) -> str:
+    size, beside, test = gap(best, runs, bar)
     words = f"{size} above the lowest: {beside}, {test}" if size else beside
     words = "the lowest" if runs is best and len(runs.final()) else words
     return f"{words}; {runs.diverged} of {len(runs.histories)} diverged" if runs.diverged else words
