@@ -13,14 +13,13 @@ By the end you will be able to
 - say why float16 training scales its loss;
 - explain why a gain in bfloat16 may never learn, and make it learn.
 
-You need RMSNorm from lesson 9. A Tensor cannot hold bfloat16, so this lesson uses plain arrays, with the dtype from the `ml_dtypes` package. Allow about 65 minutes.
+You need RMSNorm from lesson 9. This lesson uses plain arrays. NumPy has float16 but no bfloat16, so we will round to that ourselves. Allow about 70 minutes.
 """
 
 # %%
 from itertools import product
 
 import numpy as np
-from ml_dtypes import bfloat16, finfo
 from threadpoolctl import threadpool_limits
 
 from tinynorm import plots
@@ -35,16 +34,13 @@ r"""
 ## Two ways to spend 16 bits
 
 A float is a sign, a power of two, and a *mantissa* of a fixed number of bits. The exponent's bits buy range, and the mantissa's bits buy precision. float16 favours precision. bfloat16 keeps the range of float32, and pays with its mantissa.
-"""
 
-# %%
-print(f"{'':10}{'exponent bits':>15}{'mantissa bits':>15}{'largest':>12}")
-for dtype in (np.float32, np.float16, bfloat16):
-    info = finfo(dtype)
-    print(f"{dtype.__name__:10}{info.nexp:15}{info.nmant:15}{float(info.max):12.5g}")
+| | exponent bits | mantissa bits | largest |
+|---|---|---|---|
+| float32 | 8 | 23 | $3.40 \times 10^{38}$ |
+| float16 | 5 | 10 | 65,504 |
+| bfloat16 | 8 | 7 | $3.39 \times 10^{38}$ |
 
-# %% [markdown]
-r"""
 Take a toy float with 2 mantissa bits. It cuts the interval from each power of two to the next into 4 equal steps:
 
 $$1,\ 1.25,\ 1.5,\ 1.75, \qquad 2,\ 2.5,\ 3,\ 3.5, \qquad 4,\ 5,\ 6,\ 7, \qquad 8,\ \dots$$
@@ -97,8 +93,8 @@ def ulp(x, bits):
 # Checks your ulp against the next bit pattern; run it, no need to read it.
 def check_ulp(values=(7.0, -0.375, 300.0, 4.0, 0.15625, -1024.0)):
     def next_pattern(x, bits):
-        dtype = {7: bfloat16, 10: np.float16}[bits]
-        return abs(float((np.array([x], dtype).view(np.uint16) + 1).view(dtype)[0]) - x)
+        pattern = np.array([x], np.float32).view(np.uint32) + 2 ** (23 - bits)
+        return abs(float(pattern.view(np.float32)[0]) - x)
 
     mistakes = {
         "The ulp stays the same from one power of two to the next. Yours grows with x.": (
@@ -128,6 +124,33 @@ Between $2^e$ and $2^{e+1}$ the ulp is $2^{e - \text{bits}}$.
 r"""
 One rounding is off by at most half an ulp. As a share of the number, that is at worst the *unit roundoff* $u$: 0.4% in bfloat16, 0.05% in float16, and $6 \times 10^{-8}$ in float32.
 
+## Rounding to bfloat16
+
+A bfloat16 is the upper 16 bits of a float32. Clearing the lower 16 would round toward zero, so we first add just under half an ulp, `0x7FFF`. If the last bit that we keep is 1, we add 1 more, which sends a tie to the even neighbour.
+"""
+
+
+# %%
+def bfloat16(x):
+    x = np.asarray(x, np.float32)
+    bits = x.view(np.uint32)
+    odd = (bits >> 16) & 1
+    rounded = ((bits + 0x7FFF + odd) & 0xFFFF0000).view(np.float32)
+    return np.where(np.isnan(x), np.copysign(np.nan, x), rounded)  # adding can spoil a NaN
+
+
+print(bfloat16([np.pi, 1.003, 1.005, 513, 514, 518]).tolist())
+
+# %% tags=["claim"]
+assert bfloat16([np.pi, 1.003, 1.005, 513]).tolist() == [3 + 9 / 64, 1, 1 + 1 / 128, 512]
+assert bfloat16([514, 518, -514, -518, 511]).tolist() == [512, 520, -512, -520, 512]  # ties
+assert bfloat16([3.39e38, 3.4e38, -np.inf]).tolist() == [255 * 2.0**120, np.inf, -np.inf]
+assert np.isnan(bfloat16(np.array([0x7FC00001, 0x7FFFFFFF], np.uint32).view(np.float32))).all()
+
+# %% [markdown]
+r"""
+Here 514 and 518 are ties. The result is a float32 array of values that bfloat16 can hold. NumPy goes on computing with it in float32, so a sum in bfloat16 must be written `bfloat16(a + b)`.
+
 ## A long sum
 
 RMSNorm adds up the squares of a row, and in a large model a row has 4,096 entries or more.
@@ -135,8 +158,16 @@ RMSNorm adds up the squares of a row, and in a large model a row has 4,096 entri
 **Predict.** Add 4,096 ones, one after another, and keep the running total, the *accumulator*, in bfloat16. Use your `ulp` to say what the total will be. The slider then adds the squares of a random row, at several scales. Will a smaller scale help?
 """
 
+
 # %%
-print("4,096 ones add up to", float(np.cumsum(np.ones(4096, bfloat16))[-1]))
+def running_sum(a):
+    total, totals = 0, np.empty_like(a)
+    for i in range(a.shape[-1]):
+        totals[..., i] = total = bfloat16(total + a[..., i])
+    return totals
+
+
+print("4,096 ones add up to", running_sum(np.ones(4096))[-1])
 
 # %% tags=["hide-input"]
 # Draws the running sum, exact and in bfloat16; run it, no need to read it.
@@ -144,18 +175,18 @@ row = rng.normal(size=4096)
 
 
 def draw(scale):
-    squares = (scale * row).astype(bfloat16) ** 2
-    totals = {"exact": np.cumsum(squares.astype(float)), "bfloat16": np.cumsum(squares)}
+    squares = bfloat16(bfloat16(scale * row) ** 2)
+    totals = {"exact": np.cumsum(squares.astype(float)), "bfloat16": running_sum(squares)}
     return plots.lines(None, totals, xlabel="entries added", ylabel="running sum of squares")
 
 
 explore(draw, "scale of the row", [0.01, 0.1, 1, 10, 100], start=1)
 
 # %% tags=["claim"]
-assert np.cumsum(np.ones(4096, bfloat16))[-1] == 256
+assert running_sum(np.ones(4096))[-1] == 256
 for scale in (0.01, 0.1, 1, 10, 100):
-    squares = (scale * row).astype(bfloat16) ** 2
-    assert float(np.cumsum(squares)[-1]) < 0.75 * squares.astype(float).sum()
+    squares = bfloat16(bfloat16(scale * row) ** 2)
+    assert running_sum(squares)[-1] < 0.75 * squares.astype(float).sum()
 
 # %% [markdown] tags=["reveals"]
 r"""
@@ -203,7 +234,7 @@ Even $256^2$ *overflows* to infinity, and a number divided by infinity is 0. The
 r"""
 ### Exercise 2: RMSNorm in mixed precision
 
-Write an RMSNorm over the last axis, without a gain, that survives both a long sum and a large square. It gets float16 or bfloat16, with two axes or more, and must return the dtype that it got. In between, use what you like. Each output should be as good as one rounding allows.
+Write an RMSNorm over the last axis, without a gain, that survives both a long sum and a large square. `x` has two axes or more, and holds float16 or bfloat16 values. `downcast` is the function that rounds to its format, `np.float16` or `bfloat16`. Return that same format, and in between use what you like. Each output should be as good as one rounding allows.
 
 <details><summary>Hint</summary>
 
@@ -214,44 +245,50 @@ An upcast, such as `a.astype(np.float32)`, loses nothing. Which is the first ope
 
 
 # %%
-def mixed_rms_norm(x, eps=1e-6):
+def mixed_rms_norm(x, downcast, eps=1e-6):
     ### BEGIN SOLUTION
     upcast = x.astype(np.float32)  # before the square
     r = np.sqrt(np.mean(upcast * upcast, axis=-1, keepdims=True) + eps)
-    return (upcast / r).astype(x.dtype)  # the only coarse rounding
+    return downcast(upcast / r)  # the only coarse rounding
     ### END SOLUTION
 
 
 # %% tags=["also"]
-def mixed_rms_norm(x, eps=1e-6):
-    return naive_rms_norm(x.astype(float), eps).astype(x.dtype)
+def mixed_rms_norm(x, downcast, eps=1e-6):
+    return downcast(naive_rms_norm(x.astype(float), eps))
 
 
 # %% tags=["wrong"]
 # says: overflowed
-def mixed_rms_norm(x, eps=1e-6):
+def mixed_rms_norm(x, downcast, eps=1e-6):
     m = np.mean(x * x, axis=-1, keepdims=True, dtype=np.float32)
-    return (x / np.sqrt(m + eps)).astype(x.dtype)
+    return downcast(x / np.sqrt(m + eps))
 
 
 # %% tags=["wrong"]
-# says: dtype that came in
-def mixed_rms_norm(x, eps=1e-6):
+# says: format that came in
+def mixed_rms_norm(x, downcast, eps=1e-6):
     return naive_rms_norm(x.astype(np.float32), eps)
 
 
 # %% tags=["wrong"]
+# says: only downcast rounds
+def mixed_rms_norm(x, downcast, eps=1e-6):
+    return naive_rms_norm(x.astype(np.float32), eps).astype(x.dtype)
+
+
+# %% tags=["wrong"]
 # says: more than one rounding
-def mixed_rms_norm(x, eps=1e-6):
+def mixed_rms_norm(x, downcast, eps=1e-6):
     r = np.sqrt(np.mean(x.astype(np.float32) ** 2, axis=-1, keepdims=True) + eps)
-    return x / r.astype(x.dtype)
+    return downcast(x / downcast(r))
 
 
 # %% tags=["wrong"]
 # says: Check axis and eps
-def mixed_rms_norm(x, eps=1e-6):
+def mixed_rms_norm(x, downcast, eps=1e-6):
     upcast = x.astype(np.float32)
-    return (upcast / np.sqrt(np.mean(upcast**2, axis=1, keepdims=True) + eps)).astype(x.dtype)
+    return downcast(upcast / np.sqrt(np.mean(upcast**2, axis=1, keepdims=True) + eps))
 
 
 # %% tags=["check", "hide-input"]
@@ -261,20 +298,22 @@ def exact_rms_norm(x):
 
 
 def check_mixed(shapes=((5, 700), (2, 3, 2500))):
-    kinds = [(np.float16, 3000), (bfloat16, 3), (np.float16, 0.001)]
+    kinds = [(np.float16, 10, 3000), (bfloat16, 7, 3), (np.float16, 10, 0.001)]
 
     def test():
-        for shape, (dtype, scale) in product(shapes, kinds):
-            x = np.random.default_rng(shape).normal(0, scale, shape).astype(dtype)
+        for shape, (downcast, bits, scale) in product(shapes, kinds):
+            x = downcast(np.random.default_rng(shape).normal(0, scale, shape))
             with np.errstate(all="ignore"):
-                y = mixed_rms_norm(x.copy())
-            on = f"On {dtype.__name__} entries of about {scale}, in the shape {shape},"
+                y = mixed_rms_norm(x.copy(), downcast)
+            on = f"On {downcast.__name__} entries of about {scale}, in the shape {shape},"
             assert np.shape(y) == x.shape, "Return an array with the shape of x."
-            assert y.dtype == dtype, f"{on} you return {y.dtype}, not the dtype that came in."
+            assert y.dtype == x.dtype, f"{on} you return {y.dtype}, not the format that came in."
+            fits = np.array_equal(y, downcast(y), equal_nan=True)
+            assert fits, f"{on} you keep too many bits. x.dtype is float32: only downcast rounds."
             y, true = y.astype(float), exact_rms_norm(x)
             assert y.any(), f"{on} every output is 0. Which step may have overflowed?"
             assert np.allclose(y, true, 0.05, 1e-3), f"{on} this is far off. Check axis and eps."
-            close = np.allclose(y, true, 0.51 * float(finfo(dtype).eps), 1e-7)
+            close = np.allclose(y, true, 0.51 / 2**bits, 1e-7)
             assert close, f"{on} the error is of more than one rounding. Which steps round?"
 
     return check(test, by_hand=mixed_rms_norm, without=["exact_rms_norm"])
@@ -284,7 +323,7 @@ check_mixed()
 
 # %% [markdown]
 r"""
-Your norm now meets three rivals that never upcast their input. They differ only in how they take the mean of the squares:
+Your norm now meets three rivals that round to bfloat16 after every operation. They differ only in how they take the mean of the squares:
 
 - in order, with a bfloat16 accumulator;
 - *pairwise*, also in bfloat16: neighbours first, then neighbouring sums, and so on, so that it always adds numbers of like size;
@@ -298,27 +337,32 @@ We measure the length of the error over the length of the true output, which is 
 
 # %%
 def pairwise(a):
-    return a if a.shape[1] == 1 else pairwise(a[:, ::2] + a[:, 1::2])
+    return a if a.shape[1] == 1 else pairwise(bfloat16(a[:, ::2] + a[:, 1::2]))
+
+
+def rival_rms_norm(x, add_up):
+    mean = bfloat16(add_up(bfloat16(x * x)) / x.shape[1])
+    return bfloat16(x / bfloat16(np.sqrt(mean)))
 
 
 rivals = {
-    "bfloat16 accumulator": lambda a: np.cumsum(a, 1)[:, -1:] / a.shape[1],
-    "bfloat16, pairwise": lambda a: pairwise(a) / a.shape[1],
-    "float32 accumulator": lambda a: a.mean(1, np.float32, keepdims=True).astype(bfloat16),
+    "bfloat16 accumulator": lambda a: running_sum(a)[:, -1:],
+    "bfloat16, pairwise": pairwise,
+    "float32 accumulator": lambda a: a.sum(1, keepdims=True),
 }
 
 # %% tags=["hide-input"]
 # Measures and draws each norm's error, in three batches; run it, no need to read it.
-rms_norm = own(mixed_rms_norm, check_mixed(), lambda x: exact_rms_norm(x).astype(x.dtype))
+rms_norm = own(mixed_rms_norm, check_mixed(), lambda x, downcast: downcast(exact_rms_norm(x)))
 
 
 def distance(y, true):
     return np.linalg.norm(y.astype(float) - true) / np.linalg.norm(true)
 
 
-ways = {name: lambda x, mean=mean: x / np.sqrt(mean(x * x)) for name, mean in rivals.items()}
-ways["mixed precision"] = rms_norm
-widths, batches = [64, 256, 1024, 4096], rng.normal(size=(3, 16, 4096)).astype(bfloat16)
+ways = {name: lambda x, add_up=add_up: rival_rms_norm(x, add_up) for name, add_up in rivals.items()}
+ways["mixed precision"] = lambda x: rms_norm(x, bfloat16)
+widths, batches = [64, 256, 1024, 4096], bfloat16(rng.normal(size=(3, 16, 4096)))
 errors = {
     name: [[100 * distance(f(x[:, :n]), exact_rms_norm(x[:, :n])) for n in widths] for x in batches]
     for name, f in ways.items()
@@ -332,7 +376,7 @@ in_order, in_pairs, accumulated, mixed = map(np.array, errors.values())
 assert in_order[:, 0].max() < 1 and in_order[:, -1].min() > 30
 assert in_pairs.max() < 0.5 and mixed.max() < 0.2 and (mixed < in_pairs).all()
 assert accumulated.max() < 0.5 and 0.2 < np.median(accumulated[:, -1]) < 0.4
-assert distance(naive_rms_norm(batches[0]), exact_rms_norm(batches[0])) > 0.3
+assert np.cumsum(np.ones(4096, np.float16))[-1] == 2048
 with np.errstate(over="ignore"):
     assert np.isinf(np.mean(massive * massive, dtype=np.float32))
 
@@ -346,7 +390,7 @@ Only the first. Each line is the median of three batches. With a bfloat16 accumu
 
 So leaving out the upcast costs little in bfloat16. Two habits really hurt:
 
-- **A 16-bit accumulator,** which rounds after each entry. You get one in a loop or a kernel of your own, and from `np.mean` on these bfloat16 arrays.
+- **A 16-bit accumulator,** which rounds after each entry. You get one in a loop or a kernel of your own, and from `np.cumsum` on a float16 array.
 - **Squaring in float16.** No accumulator can bring back a square that has overflowed.
 
 One rule avoids both: **store in 16 bits, and upcast before you compute statistics.**
@@ -367,19 +411,19 @@ float16 is short of range at the small end too. Its smallest positive number is 
 dy = 2 * np.random.default_rng(1).normal(0, 0.01, 1_000_000) / 1_000_000
 survived = {}
 print(f"{'':10}{'scale':>6}{'zeros':>8}{'infinite':>10}{'error':>9}")
-for dtype, power in [(np.float16, 0), (np.float16, 16), (np.float16, 48), (bfloat16, 0)]:
+for downcast, power in [(np.float16, 0), (np.float16, 16), (np.float16, 48), (bfloat16, 0)]:
     with np.errstate(over="ignore"):
-        stored = (2.0**power * dy).astype(dtype)
+        stored = downcast(2.0**power * dy)
     unscaled = stored.astype(np.float32) / 2.0**power
     zeros, infinite, off = np.mean(unscaled == 0), np.isinf(unscaled).mean(), distance(unscaled, dy)
-    survived[dtype, power] = zeros, infinite, off
-    print(f"{dtype.__name__:10}{f'2^{power}':>6}{zeros:8.0%}{infinite:10.0%}{off:9.2%}")
+    survived[downcast, power] = zeros, infinite, off
+    print(f"{downcast.__name__:10}{f'2^{power}':>6}{zeros:8.0%}{infinite:10.0%}{off:9.2%}")
 
 # %% tags=["claim"]
 plain, scaled, too_far, brain = survived.values()
 assert plain[0] > 0.8 and plain[2] > 0.5 and scaled[1] == 0 and scaled[2] < 0.001
 assert too_far[1] > 0.5 and brain[0] == 0 and brain[2] < 0.004
-assert 5.9e-8 < float(finfo(np.float16).smallest_subnormal) < 6e-8
+assert 5.9e-8 < float(np.finfo(np.float16).smallest_subnormal) < 6e-8
 
 # %% [markdown]
 r"""
@@ -510,9 +554,9 @@ The weights are floats too. A norm's gain $\gamma$ starts at 1, and Adam moves a
 """
 
 # %%
-weights = np.array([1, 0], bfloat16)
+weights = bfloat16([1, 0])
 for _ in range(100):
-    weights = (weights.astype(np.float32) + 0.001).astype(bfloat16)
+    weights = bfloat16(weights + 0.001)
 print(weights.astype(float))
 
 # %% tags=["claim"]
@@ -533,7 +577,7 @@ There are two common remedies for what that run shows. We can store $w$, which s
 
 ### Exercise 4: compensated summation
 
-Keep a second array, the compensation term `carry`, which starts at 0 and holds what rounding has so far left out of `gain`. Given a float32 `step` to add, return the new `gain, carry`, both in bfloat16. You may compute in float32.
+Keep a second array, the compensation term `carry`, which starts at 0 and holds what rounding has so far left out of `gain`. Given a float32 `step` to add, return the new `gain, carry`, both rounded to bfloat16. In between, compute in float32.
 
 <details><summary>Hint 1</summary>
 
@@ -542,7 +586,7 @@ In the toy float, a gain of 4 takes steps of 0.4. After one, it is still 4, and 
 </details>
 <details><summary>Hint 2</summary>
 
-What should the new `gain` and `carry` add up to? Mind that a sum of two bfloat16 arrays is already rounded, unless you upcast.
+What should the new `gain` and `carry` add up to? Find that sum before you round anything.
 
 </details>
 """
@@ -551,36 +595,43 @@ What should the new `gain` and `carry` add up to? Mind that a sum of two bfloat1
 # %%
 def compensated_step(gain, carry, step):
     ### BEGIN SOLUTION
-    ought = gain.astype(np.float32) + carry.astype(np.float32) + step
-    gain = ought.astype(bfloat16)
-    return gain, (ought - gain.astype(np.float32)).astype(bfloat16)
+    ought = gain + carry + step
+    gain = bfloat16(ought)
+    return gain, bfloat16(ought - gain)
     ### END SOLUTION
 
 
 # %% tags=["also"]
 def compensated_step(gain, carry, step):
     owed = carry + step
-    new = (gain + owed).astype(bfloat16)
-    return [new, (owed - (new - gain)).astype(bfloat16)]
+    new = bfloat16(gain + owed)
+    return [new, bfloat16(owed - (new - gain))]
 
 
 # %% tags=["wrong"]
 # says: never moved
 def compensated_step(gain, carry, step):
-    new = (gain + step).astype(bfloat16)
-    return new, (gain + step - new).astype(bfloat16)
+    new = bfloat16(gain + step)
+    return new, bfloat16(gain + step - new)
 
 
 # %% tags=["wrong"]
 # says: what it has paid
 def compensated_step(gain, carry, step):
-    return (gain + step + carry).astype(bfloat16), (carry + step).astype(bfloat16)
+    return bfloat16(gain + step + carry), bfloat16(carry + step)
 
 
 # %% tags=["wrong"]
-# says: both in bfloat16
+# says: Your gain has more bits
 def compensated_step(gain, carry, step):
     return gain + step, carry
+
+
+# %% tags=["wrong"]
+# says: Your carry has more bits
+def compensated_step(gain, carry, step):
+    new = bfloat16(gain + carry + step)
+    return new, gain + carry + step - new
 
 
 # %% tags=["check", "hide-input"]
@@ -589,14 +640,16 @@ def check_carry(start=(1.5, -2.5, 0.75, 1.0, 3.0, -1.25)):
     def test():
         steps = np.random.default_rng(4).uniform(0, 1e-3, (300, len(start))).astype(np.float32)
         steps[:, 2::3] *= -1
-        gain, carry = np.array(start, bfloat16), np.zeros(len(start), bfloat16)
+        gain, carry = bfloat16(start), bfloat16(np.zeros(len(start)))
         for step in steps:
             new = compensated_step(gain, carry, step.copy())
             assert isinstance(new, tuple | list) and len(new) == 2, "Return gain, carry."
             gain, carry = new
-            assert gain.dtype == carry.dtype == bfloat16, "Return both in bfloat16."
+            for name, a in [("gain", gain), ("carry", carry)]:
+                fits = np.array_equal(a, bfloat16(a), equal_nan=True)
+                assert fits, f"Your {name} has more bits than bfloat16 can hold. Round it."
         moved = gain.astype(float) - start
-        assert moved.any(), "In 300 steps the gain never moved. Does the old carry reach it?"
+        assert moved.any(), "The gain never moved. Does the old carry reach it before you round?"
         close = np.allclose(moved, steps.sum(0), 0, 0.012)
         assert close, "The gain strays from the sum of its steps. Does carry lose what it has paid?"
 
@@ -616,34 +669,37 @@ This is also called *Kahan summation*. Now train with it. Your RMSNorm normalize
 # %% tags=["hide-input"]
 # Trains the gains in four ways, and draws where they end; run it, no need to read it.
 def rounded_step(value, carry, step):
-    return (value.astype(np.float32) + step).astype(value.dtype), carry
+    return bfloat16(value + step), carry
 
 
-def learn(update, dtype, offset, seed):
-    stream = np.random.default_rng(seed)
-    rows = rms_norm(stream.normal(size=(50, 32, 32)).astype(bfloat16)).astype(np.float32)
-    value, carry = np.full(32, 1 - offset, dtype), np.zeros(32, dtype)
-    mean = square = np.zeros(32, np.float32)
+def master_step(value, carry, step):
+    return value + step, carry
+
+
+def learn(update, offset, seeds=range(3)):
+    inputs = [np.random.default_rng(seed).normal(size=(50, 32, 32)) for seed in seeds]
+    rows = np.concatenate([rms_norm(bfloat16(x), bfloat16) for x in inputs], axis=-1)
+    goal = np.tile(wanted, len(seeds))  # each gain learns alone, so the seeds run side by side
+    value, carry = np.full_like(goal, 1 - offset), np.zeros_like(goal)
+    mean = square = np.zeros_like(goal)
     for t in range(1, 3001):
-        x_hat, gain = rows[t % 50], offset + value.astype(bfloat16).astype(np.float32)
-        dy = 2 * (gain - wanted) * x_hat
+        x_hat, gain = rows[t % 50], offset + bfloat16(value)
+        dy = 2 * (gain - goal) * x_hat
         dgain = np.mean(dy * x_hat, axis=0)
         mean, square = 0.9 * mean + 0.1 * dgain, 0.999 * square + 0.001 * dgain**2
         step = -0.001 * mean / (1 - 0.9**t) / (np.sqrt(square / (1 - 0.999**t)) + 1e-8)
         value, carry = update(value, carry, step)
-    return gain
+    return gain.reshape(len(seeds), -1)
 
 
 wanted = np.linspace(0.3, 1.9, 32, dtype=np.float32)
-master = (rounded_step, np.float32, 0)
-yours = own(compensated_step, check_carry(), None)
 recipes = {
-    "bfloat16": (rounded_step, bfloat16, 0),
-    "bfloat16, as 1 + w": (rounded_step, bfloat16, 1),
-    "float32 master copy": master,
-    "bfloat16, with a carry": (yours, bfloat16, 0) if yours else master,
+    "bfloat16": (rounded_step, 0),
+    "bfloat16, as 1 + w": (rounded_step, 1),
+    "float32 master copy": (master_step, 0),
+    "bfloat16, with a carry": (own(compensated_step, check_carry(), master_step), 0),
 }
-gains = {name: [learn(*recipe, seed) for seed in range(3)] for name, recipe in recipes.items()}
+gains = {name: learn(*recipe) for name, recipe in recipes.items()}
 for name, runs in gains.items():
     print(f"{name:24} learned gains from {np.min(runs):.2f} to {np.max(runs):.2f}")
 plots.lines(wanted, gains, xlabel="wanted gain", ylabel="gain after 3,000 steps")
@@ -657,7 +713,7 @@ assert np.abs(copied - wanted).max() < 0.03 and np.abs(carried - wanted).max() <
 r"""
 <details><summary>What the run shows</summary>
 
-In all three seeds, no plain bfloat16 gain moves at all. As $1 + w$ they move, but only freely as far as $w = \pm 0.25$, where half an ulp is as large as Adam's usual step. They creep a little further, and none reaches $\pm 0.5$. With your carry every gain ends within 0.03 of its goal, as with the master copy, whose line lies under yours. A gain and its carry take four bytes, while a master and its rounded copy take six.
+In all three seeds, no plain bfloat16 gain moves at all. As $1 + w$ they move, but only freely as far as $w = \pm 0.25$, where half an ulp is as large as Adam's usual step. They creep a little further, and none reaches $\pm 0.5$. With your carry every gain ends within 0.03 of its goal, as with the master copy, whose line lies under yours. Stored in 16 bits each, a gain and its carry take four bytes, while a master and its rounded copy take six.
 
 </details>
 """
