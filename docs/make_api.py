@@ -33,8 +33,8 @@ from tinynorm.nn import functional as F
 
 Wherever a Tensor is taken, an ndarray or a list is taken too. A Tensor also has `+ - * / ** @`,
 comparisons and indexing.
-[NumPy's functions](pytorch.md#numpys-functions) work on it. The commands are `tinynorm diagnose`, `train`,
-`check`, `lessons` and `progress`, also as `python -m tinynorm`; each has `--help`.
+[NumPy's functions](pytorch.md#numpys-functions) work on it. The commands are `tinynorm diagnose`,
+`train`, `check`, `lessons` and `progress`, also as `python -m tinynorm`; each has `--help`.
 """
 
 

@@ -173,3 +173,21 @@ def test_the_releases_answers_are_gathered_too(tmp_path):
     for path in tmp_path.glob("solutions/*.ipynb"):
         path.replace(tmp_path / path.name.replace("_solved", ""))
     assert lesson.gather(tmp_path).filled_in == ["Tensor", "apply"]  # which it did not ask for
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("options = {}\noptions['axis'] = -1\ndef total(a): return a.sum(**options)", ""),
+        ("axes = []\naxes.append(1)\ndef total(a): return a.sum(tuple(axes))", ""),
+        ("from numpy import *\ndef total(a): return sum(a, 1)", ""),
+        ("def total(a): return a.mean(1)", "def total(a): return a.sum(1)"),
+        ("for k in (0, 1): print(k)\ndef total(a): return a.sum(k)", "k = -1"),
+    ],
+)
+def test_helpers_as_people_set_them_up(before, after, tmp_path):
+    answer = """class MyL2(MyL2):
+    def backward(self, dy):
+        return (dy - self.y * total(self.y * dy)[:, None]) / self.n"""
+    save(tmp_path, L2, editions.for_learner, {"MyL2": answer}, [before], [after])
+    assert lesson.gather(tmp_path).yours == ["MyL2"] and "print(k)" not in library(tmp_path)

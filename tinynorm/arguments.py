@@ -3,6 +3,7 @@
 import importlib
 import math
 import re
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from types import ModuleType
@@ -54,6 +55,9 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        if sys.platform == "emscripten":
+            message = f"{purpose} needs {module}, which a browser lacks: use your own machine"
+            raise ModuleNotFoundError(message, name=module) from error
         raise ModuleNotFoundError(
             f'{purpose} needs {module}. In the tinynorm folder, run: pip install ".[{extra}]"',
             name=module,

@@ -31,6 +31,9 @@ def product(a: Array, b: Array) -> Array:
     work = a.size * (b.shape[-1] if b.ndim > 1 else 1)
     if work < SMALL:
         return a @ b
+    if sys.platform == "emscripten" and a.ndim > 1 and a.shape[-1:] == b.shape[-2:-1]:
+        # A browser's NumPy has no BLAS, and there einsum's loop is about twice as fast.
+        return np.einsum("...ij,...jk->...ik", np.ascontiguousarray(a), np.ascontiguousarray(b))
     if any(blas.get_num_threads() > 1 for blas in libraries()):
         with one_thread():
             return in_parts(a, b, work // PER_NUMBER)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -51,8 +52,19 @@ def is_checkpoint(path: str | os.PathLike) -> bool:
         return file.read(9)[4:] == b"\0\0\0\0{"
 
 
-def packed(state_dict: Mapping[str, Any], metadata: dict[str, str] | None = None) -> bytes:
+def library() -> Any:
+    if sys.platform == "emscripten":
+        raise ModuleNotFoundError(
+            "a checkpoint needs safetensors, which a browser lacks: use your own machine, "
+            "or keep the arrays with np.savez"
+        )
     import safetensors.numpy
+
+    return safetensors
+
+
+def packed(state_dict: Mapping[str, Any], metadata: dict[str, str] | None = None) -> bytes:
+    safetensors = library()
 
     if not isinstance(state_dict, Mapping):
         raise TypeError(
@@ -107,8 +119,7 @@ def with_metadata(path: str | os.PathLike) -> tuple[dict[str, Tensor], dict[str,
 
 
 def unpacked(path: str | os.PathLike) -> tuple[dict[str, Tensor], dict[str, str]]:
-    import safetensors
-
+    safetensors = library()
     with open(path, "rb") as file:
         start = file.read(9)
     try:

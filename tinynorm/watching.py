@@ -116,7 +116,7 @@ def own_classes(model: Module, also: Any) -> tuple[type, ...]:
         if not any(isinstance(module, kind) for module in model.modules()):
             raise ValueError(
                 f"also names {kind.__name__}, and the model has no such layer. If that class was "
-                "defined again, as when a cell is run twice, build the model again."
+                "defined again, as when a cell is run twice, build or load the model with this one."
             )
     return classes
 
@@ -223,4 +223,6 @@ class watch_norms:
             plots.lines(
                 order, shares, xlabel=label, ylabel="share of the gradient (%)", log="y", ax=right
             )
+        else:
+            right.remove()
         return fig

@@ -1,5 +1,6 @@
 """Sphinx's settings. docs/build_site.py lays out the pages, and runs it."""
 
+from pathlib import Path
 from typing import Any
 
 project = html_title = "tinynorm"
@@ -24,6 +25,8 @@ mathjax3_config = {
 html_theme = "furo"
 html_static_path = ["static"]
 html_css_files = ["site.css"]
+html_js_files = [("figures.js", {"type": "module"})]
+html_search_scorer = str(Path(__file__).with_name("scorer.js"))
 html_copy_source = html_show_copyright = False
 
 

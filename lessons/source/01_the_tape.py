@@ -859,7 +859,7 @@ r"""
 
 Every op of the later lessons has this form, and in lesson 19 they will all run on the engine that you write here.
 
-`apply(Multiply, a, b)` makes an op, runs its `forward` on the values of the `Tensor`s, with any options, and returns the result as a `Tensor`. It leaves `(result, inputs, op)` on `tape`. Then `loss.backward()` plays the tape as in exercise 2c. It starts from a gradient of ones, and asks `gradients` for each op's products.
+`apply(Multiply, a, b)` makes an op, runs its `forward` on the values of the `Tensor`s, and returns the result as a `Tensor`. Options, as in `apply(Power, a, n=3)`, go to `forward` as they are. It leaves `(result, inputs, op)` on `tape`. Then `loss.backward()` plays the tape as in exercise 2c. It starts from a gradient of ones, and asks `gradients` for each op's products.
 
 <details><summary>Hint</summary>
 
@@ -959,7 +959,9 @@ class Tensor(Tensor):
 # %% tags=["check", "hide-input"]
 # Checks exercise 5 on small programs, against tinynorm; run it, no need to read it.
 class Power:
-    def forward(self, x, *, n=1):
+    def forward(self, x, *, n=None):
+        assert isinstance(x, np.ndarray), "forward takes each input's value as one argument."
+        assert n, "Run forward with its options."
         self.x, self.n = x, n
         return x**n
 
@@ -968,18 +970,16 @@ class Power:
         return dy * self.n * self.x ** (self.n - 1)
 
 
-class Listening(Power):
-    def forward(self, x, **options):
-        assert not isinstance(x, Tensor), "An op's forward takes the values, and not the Tensors."
-        assert options, "Run forward with its options."
-        return super().forward(x, **options)
-
-
 def test_arrays(seed=0):
     values = np.random.default_rng(seed).uniform(1, 2, size=(2, 3, 4))
     tape.clear()
     a = Tensor(values[0])
-    y = apply(Listening, a, n=3)
+    try:
+        y = apply(Power, a, n=3)
+    except TypeError as error:
+        raise AssertionError(
+            f"apply(Power, a, n=3) must make Power(), and call its forward(a.value, n=3).\n{error}"
+        ) from None
     assert isinstance(y, Tensor), f"apply must return a Tensor, but returns {y!r:.40}."
     assert np.allclose(y.value, a.value**3), "The result must hold what forward returned."
     assert len(tape) == 1 and len(tape[0]) == 3, "Leave one record, of three parts."

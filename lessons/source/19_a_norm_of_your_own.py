@@ -13,7 +13,11 @@ You need the rest of the core, though you may have skipped exercises. Allow abou
 
 # %%
 import importlib
+import sys
 import textwrap
+from functools import partial
+from inspect import signature
+from unittest.mock import patch
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -28,7 +32,7 @@ one_thread = threadpool_limits(1)  # on small arrays, more threads only slow oth
 r"""
 ## Your library
 
-Save your other notebooks. `gather` reads them, and writes your right answers into `my_library.py`, just as you typed them. Where one is missing, it fills in the course's. Solve that exercise later and run this cell again, and yours takes its place.
+Save your other notebooks. `gather` reads them, and writes your right answers into `my_library.py`, with any helpers that they call. Where one is missing, it fills in the course's. Solve that exercise later and run this cell again, and yours takes its place.
 """
 
 # %%
@@ -49,7 +53,7 @@ Adding a block's result to its input is called a **residual connection**. A GPT 
 
 Each op has passed its check alone. Before you spend time on training, check that they work together.
 
-`compute_loss()` runs a model on your tape, and returns a `Tensor` with a loss for each sample. `weight` is one of the model's `Tensor`s. Return two gradients of the summed loss with respect to it: first your tape's, and then that of `lib.numerical_gradient(f, x, dy)`. Leave `weight.value` as you found it, and `lib.tape` empty.
+`compute_loss()` runs a model on your tape, and returns a loss for each sample. That and `weight` are your `Tensor`s from lesson 1, with `.value`, `.grad` and `.backward()`. Return two gradients of the summed loss with respect to it: first your tape's, and then that of `lib.numerical_gradient(f, x, dy)`. Leave `weight.value` as you found it, and `lib.tape` empty.
 
 <details><summary>Hint 1</summary>
 
@@ -137,12 +141,21 @@ class Flawed:
         return dy * np.cos(self.w)
 
 
+def guarded(f, x, dy, measure=lib.numerical_gradient):
+    assert isinstance(x, np.ndarray), "numerical_gradient's x must be an array, not a Tensor."
+    assert not isinstance(dy, lib.Tensor), "Its dy must be an array, not a Tensor."
+    assert signature(f).parameters, "Its f must take an array as its argument."
+    assert isinstance(f(x.copy()), np.ndarray | float), "Its f must return an array, not a Tensor."
+    return measure(f, x, dy)
+
+
 def test_both(shapes=((3, 4), (5, 2))):
     for value in map(np.random.default_rng(0).standard_normal, shapes):
         lib.tape.clear()
         weight = lib.Tensor(value.copy())
         weight.grad = weight.grad + 7
-        got = both_gradients(lambda weight=weight: lib.apply(Flawed, weight), weight)
+        with patch.object(lib, "numerical_gradient", guarded):
+            got = both_gradients(partial(lambda w: lib.apply(Flawed, w), weight), weight)
         is_pair = isinstance(got, tuple | list) and [*map(np.shape, got)] == [value.shape] * 2
         assert is_pair, "Return two arrays, each with the shape of the weight."
         claimed, measured = got
@@ -189,9 +202,9 @@ assert worst < 1e-6 and all(np.abs(w.grad).max() > 0.1 for w in tiny.weights)
 r"""
 ## Teach it to write
 
-Our text is Python's own help pages, and their last tenth is held out. The loss is your cross-entropy. The score to beat is a **bigram** model's, which only counts which character follows which.
+Our text is Python's own help pages, and their last tenth is held out. The loss is your cross-entropy, and `train` uses *Adam*: gradient descent that divides each weight's step by the RMS of its recent gradients. The score to beat is a **bigram** model's, which only counts which character follows which.
 
-**Predict.** The model is told nothing about words or spelling. After a few seconds of training, will it write any real words?
+**Predict.** The model is told nothing about words or spelling. After some seconds of training, will it write any real words?
 """
 
 # %%
@@ -200,7 +213,8 @@ alphabet, samples, held_out = lib.prepare(text)
 model = lib.LanguageModel(alphabet, norm=lib.layer_norm)
 print("Before training:", model.write(length=60))
 
-losses = lib.train(model, samples, steps=3000)
+steps = 900 if sys.platform == "emscripten" else 3000  # a browser is slower; more is better
+losses = lib.train(model, samples, steps)
 score, bigram = model.score(held_out), toy.Corpus(text).bigram_loss()
 print(f"\nHeld-out loss: {score:.2f}. A bigram model's: {bigram:.2f}.\n")
 print(*textwrap.wrap(model.write(), 90), sep="\n")
@@ -219,7 +233,7 @@ assert smooth[len(smooth) // 5] < bigram
 
 # %% [markdown]
 r"""
-It makes no sense, but most of its words are real. Every gradient that taught it came through your backward passes, along your tape. `python my_library.py` does the same in a terminal.
+It makes no sense, but many of its words are real. Every gradient that taught it came through your backward passes, along your tape. On your own machine, `python my_library.py` does the same.
 
 You have BatchNorm too. Here is a short run of a smaller model with each.
 """
@@ -227,8 +241,8 @@ You have BatchNorm too. Here is a short run of a smaller model with each.
 
 # %%
 def short_run(norm, seed=0):
-    model = lib.LanguageModel(alphabet, norm, width=48, seed=seed)
-    return model, np.mean(lib.train(model, samples, steps=300, seed=seed)[-50:])
+    model = lib.LanguageModel(alphabet, norm, width=32, seed=seed)
+    return model, np.mean(lib.train(model, samples, steps=300, batch_size=64, seed=seed)[-50:])
 
 
 pair = {"LayerNorm": short_run(lib.layer_norm), "BatchNorm": short_run(lib.batch_norm)}
@@ -324,7 +338,7 @@ class L1Norm(L1Norm):
 # %% tags=["check", "hide-input"]
 # Tries your op on two shapes; run it, no need to read it.
 normal = np.random.default_rng(19).normal
-cases = [(normal(0.3, 1, (rows, n)), normal(1, 0.5, n)) for rows, n in [(5, 4), (3, 7)]]
+cases = [(normal(0.3, 1, (rows, n)), normal(1, 0.5, n)) for rows, n in [(5, 4), (3, 8)]]
 
 
 def l1_forward(x, gamma, eps=1e-5):
@@ -463,9 +477,12 @@ class MyNorm(MyNorm):
 # Tries your norm's four properties; run it, no need to read it.
 def is_a_new_norm(rows=6, n=16):
     def norm(x, gamma=1.0):
-        y = MyNorm().forward(x.copy(), np.ones(n) * gamma)
+        with np.errstate(all="ignore"):
+            y = MyNorm().forward(x.copy(), np.ones(n) * gamma)
         assert np.shape(y) == x.shape, "forward must return an array with the shape of x."
-        assert np.isfinite(y).all(), "forward gives inf or NaN. Is a root taken of a negative?"
+        assert np.isfinite(y).all(), (
+            f"forward gives inf or NaN, for an x from {x.min():.0f} to {x.max():.0f}."
+        )
         return y
 
     x = np.random.default_rng(3).normal(2, 8, size=(rows, n))
@@ -480,7 +497,7 @@ def is_a_new_norm(rows=6, n=16):
     growth = np.sqrt(np.mean(norm(100 * x) ** 2) / np.mean(y**2))
     assert 1 / 3 < growth < 3, (
         f"An input 100 times as large makes the output {growth:.2g} times as large.\n"
-        "Does your divisor grow in step with x?"
+        "A divisor must grow in step with x. A squashing function must level off sooner."
     )
     for name, known in [
         ("LayerNorm", nn.LayerNorm(n)(x).numpy()),
@@ -489,6 +506,13 @@ def is_a_new_norm(rows=6, n=16):
     ]:
         cosine = np.sum(y * known) / np.linalg.norm(y) / np.linalg.norm(known)
         assert abs(cosine) < 1 - 1e-6, f"That is a multiple of {name}. Change more than its scale."
+    op = MyNorm()
+    try:
+        op.backward(op.forward(x, np.ones(n)) * 0 + 1)
+    except NotImplementedError:
+        raise AssertionError("Your forward is a new norm. Now write its backward.") from None
+    except Exception:  # which the check of the gradients explains
+        pass
 
 
 def check_mine(first, second):
@@ -514,8 +538,9 @@ def my_norm(width):
     return lib.Layer(op, np.ones(width))
 
 
+some = held_out[::4]
 norms = {"LayerNorm": lib.layer_norm, "RMSNorm": lib.rms_norm, "yours": my_norm}
-scores = {name: [short_run(norm)[0].score(held_out)] for name, norm in norms.items()}
+scores = {name: [short_run(norm)[0].score(some)] for name, norm in norms.items()}
 for name, (first,) in scores.items():
     print(f"{name:10} held-out loss {first:.3f}")
 
@@ -529,7 +554,7 @@ One of them is lowest, and it is tempting to stop here. But each run began from 
 # %%
 norms["L2"], scores["L2"] = lib.l2_norm, []
 for name, runs in scores.items():
-    runs += [short_run(norms[name], seed)[0].score(held_out) for seed in range(len(runs), 4)]
+    runs += [short_run(norms[name], seed)[0].score(some) for seed in range(len(runs), 4)]
     print(f"{name:10}", *(f"{loss:.3f}" for loss in runs), sep="  ")
 
 # %% tags=["claim"]
@@ -654,7 +679,7 @@ comparison.plot()
 
 # %% [markdown]
 r"""
-To try it in a transformer, save `MyNorm`, `op = MyNorm` and `Yours` in `mine.py`, under their imports, and run this in a terminal:
+To try it in a transformer, save `MyNorm`, `op = MyNorm` and `Yours` in `mine.py`, under their imports, and run this in a terminal on your own machine:
 
 ```sh
 tinynorm train transformer --norm layer,rms,mine.py:Yours --seeds 3

@@ -210,7 +210,8 @@ def train(model, samples, steps=3000, batch_size=128, lr=0.01, seed=0):
         for weight, mean, square in zip(model.weights, means, squares):
             mean += 0.1 * (weight.grad - mean)
             square += 0.01 * (weight.grad**2 - square)
-            rms = np.sqrt(square / (1 - 0.99**step))  # both began at 0, which these shares undo
+            # Both running means began at 0, so at first they are too small by these divisors.
+            rms = np.sqrt(square / (1 - 0.99**step))
             weight.value -= rate * mean / (1 - 0.9**step) / (rms + 1e-8)
     return losses
 

@@ -8,6 +8,7 @@ from scipy import stats
 
 import tinynorm as tn
 from tinynorm import nn, optim, toy
+from tinynorm.toy.comparing import never_recovered
 from tinynorm.toy.comparison import Comparison, Runs, chance_of
 
 TRAIN, TEST = ((x[:96], y[:96]) for x, y in toy.digits())
@@ -70,6 +71,7 @@ def made_up(**losses):
         ([2.0, 2.2, 2.15], ["beyond the spread", "hardly luck"]),
         ([1.01, 1.111, 1.21], ["within the spread", "hardly luck"]),
         ([1.9, 1.5, None], ["beyond the spread", "may be luck", "1 of 3"]),
+        ([1.0, 1.1, None], ["0.0000", "1 of 3"]),
         ([None, 0.5, None], ["not judged", "2 of 3"]),
         ([None, None, None], ["not judged", "3 of 3"]),
         ([1.0, 1.1, 1.2], ["within the spread", "p = 1"]),
@@ -103,6 +105,19 @@ class Scaled(nn.Module):
 
 class Sideways(ScaleNorm):
     axis = 1
+
+
+class Hoarding(nn.Module):
+    def __init__(self, width):
+        self.size = tn.ones(width)
+
+    def forward(self, x):
+        self.size = 0.9 * self.size + 0.1 * np.abs(x).mean(0).detach()
+        return x / self.size
+
+
+def test_a_noisy_first_batch_of_a_regression_is_no_divergence():
+    assert not never_recovered(toy.History([1.2], [], [1.1], [], [1.0, 2.5, 0.6]))
 
 
 def never(*arguments, **options):
@@ -157,6 +172,8 @@ def test_a_convnet_moves_its_channels_for_all_but_the_norms_for_images():
         ({"norms": [lambda n: nn.Identity(), lambda n: nn.Identity()]}, "give a dict"),
         ({"norms": ["lyaer", "rms"]}, "lyaer"),
         ({"seeds": 0}, "seeds"),
+        ({"norms": [ScaleNorm], "build": lambda norm: small()}, "no such layer"),
+        ({"norms": [Hoarding]}, "register_buffer"),
         ({"lr": []}, "lr"),
         ({"test": None}, "held-out"),
         ({"optimizer": optim.SGD(small().parameters(), lr=1)}, "must be a class"),

@@ -50,6 +50,17 @@ def test_pandas(dtype):
     assert all(same(fit(table[[0, 1, 2]], y)) for y in (table["label"], table[["label"]]))
 
 
+@pytest.mark.slow
+def test_a_tables_names_for_its_columns_and_rows_count():
+    pd = pytest.importorskip("pandas")
+    x, y = pd.DataFrame(X, columns=[*"abc"]), pd.Series(Y)
+    assert same(fit(x, y, (x[[*"cab"]][:1], y[:1])))
+    with pytest.raises(ValueError, match="the column 'c'"):
+        fit(x, y, (x[[*"ab"]], y))
+    with pytest.raises(ValueError, match="different orders"):
+        fit(x[::-1], y)
+
+
 def test_whole_floats_stay_floats_for_another_loss():
     history = toy.fit(nn.Linear(3, 1), (X, Y[:, None] * 1.0), loss=nn.MSELoss(), progress=False)
     assert history.loss and not history.accuracy

@@ -113,9 +113,7 @@ def run(args: argparse.Namespace) -> int:
     saver = Saver(save, resumed) if save else None
     corpus = corpus_for(settings, text) if settings["model"] == "transformer" else None
     train, test = (corpus.train, corpus.test) if corpus else recipe.data()
-    norms = norms_in(args.norm or settings["norm"], may_run=bool(args.norm))
-    for name in (name for name in norms if not own.is_in_a_file(name)):
-        saved.build(settings, name)  # so that a wrong name is all that is printed
+    norms = norms_in(args.norm, settings)
     last, kept = list(norms)[-1], Kept(settings, saver, stopped)
 
     def compared(names: Iterable[str], rates: list[float], **options: Any) -> toy.Comparison:
@@ -141,13 +139,14 @@ def run(args: argparse.Namespace) -> int:
     elif "none" in norms and settings["try_rates"] and recipe.other_rates and not others:
         add_best(comparison, compared(["none"], [*recipe.other_rates]).runs[0], recipe)
     elif settings["seeds"] > 1 and not others:
-        more = f"--lr {lr / 3:.1g},{lr:g},{3 * lr:g}"
+        more = f"--lr {0.3 * lr:g},{lr:g},{3 * lr:g}"
         comparison.notes.append(f"All had one learning rate. To give each its best, use {more}")
     notes = about_last(runs, corpus, settings["seed"], saver, is_resumed=bool(stopped))
     print(comparison, "", *notes, sep="\n")
     comparison.plot().savefig(plot, dpi=150)
     print(f"The plot is in {plot}")
-    print(f"Next, check the gradients that did this:  {own_command()} check")
+    if not any(map(own.is_in_a_file, norms)):
+        print(f"Next, check the gradients that did this:  {own_command()} check")
     return 1 if saver and runs.histories[0].diverged else 0
 
 
@@ -177,14 +176,19 @@ def about_last(
         yield f"The {which} is in {saver.path}"
 
 
-def norms_in(text: str, may_run: bool) -> dict[str, Any]:
+def norms_in(typed: str | None, settings: dict[str, Any]) -> dict[str, Any]:
     """Each name, or the class in the file that it names, but only if the user has typed it."""
-    names = [name.strip() for name in text.split(",")]
-    if not may_run and any(map(own.is_in_a_file, names)):
+    names = [name.strip() for name in (typed or settings["norm"]).split(",")]
+    if not typed and any(map(own.is_in_a_file, names)):
         raise ValueError(
             "this run has a norm from a file, and a checkpoint never runs a file by itself. If "
-            f"you trust that file, name it: add --norm {text!r:.200}"
+            f"you trust that file, name it: add --norm {settings['norm']!r:.200}"
         )
+    for name in (name for name in names if not own.is_in_a_file(name)):
+        try:
+            saved.build(settings, name)
+        except ValueError as error:
+            raise ValueError(f"{error}. Name a class of your own as in mine.py:MyNorm.") from None
     return {name: own.from_file(name) if own.is_in_a_file(name) else name for name in names}
 
 
@@ -211,7 +215,7 @@ def chosen(args: argparse.Namespace, earlier: dict[str, Any]) -> dict[str, Any]:
     for name in (name for name in given if earlier and given[name] != earlier[name]):
         raise ValueError(
             f"{args.resume} was begun with {name.replace('_', '-')} {earlier[name]}, not "
-            f"{given[name]}. A run goes on with its own settings: leave that out."
+            f"{given[name]}. A run goes on with its own settings: give that, or leave it out."
         )
     recipe = RECIPES[given.get("model", "mlp")]
     usual = {"model": "mlp", "seed": 0, "post_norm": False, "qk_norm": False, "clip": None}

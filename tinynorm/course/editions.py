@@ -65,12 +65,12 @@ def graded(check: str) -> str:
     return "\n".join([*lines, "outcome", *hidden])
 
 
-def start_page() -> Notebook:
+def start_page(place: str = "local") -> Notebook:
     """How to work, the cell that shows progress, and the syllabus from the course's README."""
+    elsewhere = "browser" if place == "local" else "local"
+    cells = [cell | {"metadata": {}} for cell in sources.read(START) if not tagged(cell, elsewhere)]
     readme = (sources.COURSE / "README.md").read_text(encoding="utf-8")
-    return notebook(
-        "start", [*sources.read(START), prose(readme[readme.index("## Syllabus") :].strip())]
-    )
+    return notebook("start", [*cells, prose(readme[readme.index("## Syllabus") :].strip())])
 
 
 def solved_name(name: str) -> str:

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 
 from tinynorm.checks.usercode.script import without_magics
 
+# Such as `MyOp.backward = mine`, `options["axis"] = 0` or `axes.append(0)`.
+CHANGE = re.compile(r"(\w+)(?:(?:\.\w+|\[.*?\])+ \S?= |\.(?:append|extend|insert|add|update)\()")
+
 
 @dataclass
 class Statement:
@@ -23,14 +26,19 @@ class Statement:
         self.binds = {s.get_name() for s in top.get_symbols() if s.is_assigned() or s.is_imported()}
         self.reads = {s.get_name() for s in top.get_symbols() if s.is_referenced()}
         self.reads |= self.binds if isinstance(self.node, ast.AugAssign) else set()
-        for target in getattr(self.node, "targets", ()):  # as in `MyOp.backward = mine`
-            if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
-                self.binds.add(target.value.id)
+        if change := CHANGE.match(ast.unparse(self.node)):
+            self.binds.add(change[1])
+        if isinstance(self.node, ast.For | ast.While):  # what a loop leaves behind is an accident
+            self.binds.clear()
         inner = top.get_children()
         for table in inner:
             inner += table.get_children()
         # What its functions read, they read later: when they are called.
         self.calls = {s.get_name() for t in inner for s in t.get_symbols() if s.is_global()}
+
+    @property
+    def is_import(self) -> bool:
+        return isinstance(self.node, ast.Import | ast.ImportFrom)
 
     @property
     def packages(self) -> set[str]:
@@ -42,7 +50,7 @@ class Statement:
 
     def renamed(self, names: Mapping[str, str]) -> str:
         """Its text, with other names for some global variables."""
-        if isinstance(self.node, ast.Import | ast.ImportFrom):
+        if self.is_import:
             node = ast.parse(self.text).body[0]
             (alias,) = node.names  # type: ignore[attr-defined]
             alias.asname = names.get(alias.asname or alias.name, alias.asname)
@@ -92,23 +100,44 @@ def texts_in(cell: str) -> Iterator[str]:
             start -= 1
         end = node.end_lineno or 0
         if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in list(node.names):
+            for alias in imported_by(node):
                 node.names = [alias]
                 yield ast.unparse(node)
         else:
             yield "\n".join(lines[start:end]) if is_alone else ast.unparse(node)
 
 
-def needed_by(answer: int, statements: list[Statement], given: Collection[str]) -> list[Statement]:
-    """That statement, and those which define what it uses, in the notebook's order."""
+def imported_by(node: ast.Import | ast.ImportFrom) -> list[ast.alias]:
+    """With a `*` spelled out."""
+    if node.names[0].name != "*":
+        return list(node.names)
+    names: dict = {}
+    with suppress(ImportError):
+        exec(ast.unparse(node), {}, names)
+    return [ast.alias(name) for name in names]
+
+
+def versions_of(name: str, statements: list[Statement], given: Collection[str]) -> Iterator[list]:
+    """Each definition of that name, the last first, with what it needs.
+
+    Its helpers are taken as they stand after its own cell, and then as at the notebook's end.
+    """
+    for i in reversed([i for i, statement in enumerate(statements) if name in statement.binds]):
+        after_its_cell = sum(statement.cell <= statements[i].cell for statement in statements)
+        for called_at in (after_its_cell, len(statements)):
+            yield needed_by(i, called_at, statements, given)
+
+
+def needed_by(
+    answer: int, called_at: int, statements: list[Statement], given: Collection[str]
+) -> list[Statement]:
+    """That statement, and what it uses if it is called at that place, in the notebook's order."""
 
     def definition(name: str, before: int) -> list[int]:
         """The last before that place, or else the first after: cells may be run in any order."""
         binding = [i for i, statement in enumerate(statements) if name in statement.binds]
         return [i for i in binding if i < before][-1:] or binding[:1]
 
-    # An answer is called once its whole cell has run.
-    called_at = sum(statement.cell <= statements[answer].cell for statement in statements)
     chosen = [answer]
     for i in chosen:
         statement = statements[i]

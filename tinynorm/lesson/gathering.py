@@ -20,11 +20,11 @@ import numpy as np
 from tinynorm import files
 from tinynorm.course import editions, sources, versions
 from tinynorm.course.sources import CORE, EXERCISE
-from tinynorm.lesson.answers import Statement, needed_by, statements_of
+from tinynorm.lesson.answers import Statement, statements_of, versions_of
 from tinynorm.lesson.exercising import results_of
 from tinynorm.tables import table
 
-FILE = "my_library.py"
+FILE, NUMPY = "my_library.py", "import numpy as np"
 PLACE = re.compile(r"^# gather: (\w+)$", re.M)
 SEAL = "\n\n# `lesson.gather()` writes this file anew only if you have not edited it: {}\n"
 FROM_THE_FRAME = {CORE[0]: {"tape", "gradients"}}  # which the lesson supplies too
@@ -130,8 +130,8 @@ def own_or_solution(
     statements, reasons = read(cells), []
     given = {other.name for other in pieces.values() if other.lesson == piece.lesson} - {name}
     given |= {"Op", *FROM_THE_FRAME.get(piece.lesson, ())}
-    for i in reversed([i for i, statement in enumerate(statements) if name in statement.binds]):
-        own = replace(piece, statements=needed_by(i, statements, given))
+    for version in versions_of(name, statements, given):
+        own = replace(piece, statements=version)
         reason = foreign(own) or misfit(assembled(frame, pieces | {name: own}), expected)
         if not reason:
             return own
@@ -153,7 +153,7 @@ def misfit(text: str, expected: list) -> str:
     except RecursionError:
         return "yours goes round for ever"
     except (Exception, SystemExit) as error:
-        return f"yours raises {type(error).__name__}: {' '.join(str(error).split()):.60}"
+        return f"yours raises {type(error).__name__}. Is all it needs in its cell?"
     is_same = len(results) == len(expected) and all(
         got.shape == want.shape and np.allclose(got, want, 0, 1e-5 * np.abs(want).max() + 1e-12)
         for got, want in zip(results, expected)
@@ -162,23 +162,28 @@ def misfit(text: str, expected: list) -> str:
 
 
 def assembled(frame: str, pieces: dict[str, Piece]) -> str:
-    """The frame with each piece in its place."""
-    supplied = statements_of([frame])
+    """The frame with each piece in its place, and their imports at the top."""
+    supplied, imports = statements_of([frame]), [NUMPY]
     there = {statement.text for statement in supplied}
     taken = {*pieces, *dir(builtins), *(name for s in supplied for name in s.binds)}
 
     def text_of(place: re.Match) -> str:
-        piece = pieces[place[1]]
+        piece, texts = pieces[place[1]], list[str]()
         names = new_names(piece, there, taken)
-        texts = [text for s in piece.statements if (text := s.renamed(names)) not in there]
-        there.update(texts)
+        for statement in piece.statements:
+            if (text := statement.renamed(names)) not in there:
+                (imports if statement.is_import else texts).append(text)
+        there.update(texts, imports)
         taken.update(names.get(name, name) for s in piece.statements for name in s.binds)
-        mark = f"Mine, from {piece.place}."
+        marks = [f"# Mine, from {piece.place}."]
         if piece.why_not:
-            mark = f"Filled in: the course's solution to {piece.place}."
-        return f"# {mark}\n" + "\n\n\n".join(texts)
+            marks = [f"# Filled in: the course's solution to {piece.place}."]
+        marks += [
+            f"# My {old} is {new} here, since that name is taken." for old, new in names.items()
+        ]
+        return "\n".join([*marks, "\n\n\n".join(texts)])
 
-    return PLACE.sub(text_of, frame)
+    return PLACE.sub(text_of, frame).replace(NUMPY, "\n".join(imports), 1)
 
 
 def new_names(piece: Piece, there: Collection[str], taken: set[str]) -> dict[str, str]:
@@ -190,6 +195,6 @@ def new_names(piece: Piece, there: Collection[str], taken: set[str]) -> dict[str
         if statement.renamed(names) not in there
         for name in statement.binds & taken - {piece.name, *names}
     }:
-        for name in clashes:
+        for name in sorted(clashes):
             names[name] = next(n for k in range(2, 99) if (n := f"{name}_{k}") not in taken)
     return names

@@ -76,11 +76,14 @@ def label(name: object, runs: list) -> str:
     return f"{name} ({count}diverged)" if diverged else str(name)
 
 
-def final_losses(fig: Plot, names: Sequence[str], losses: Sequence, remarks: Sequence[str]) -> None:
+def final_losses(
+    fig: Plot, names: Sequence[str], losses: np.ndarray, remarks: Sequence[str]
+) -> None:
     """In the last panel: a dot for each run, on a bar from mean − spread to mean + spread."""
     ax = fig.axes[-1]
-    for i, (values, remark) in enumerate(zip(losses, remarks)):
-        color = COLORS[i % len(COLORS)]
+    ax.plot(losses, range(len(names)), color="#BBBBBB", lw=0.6)
+    for i, (row, remark) in enumerate(zip(losses, remarks)):
+        color, values = COLORS[i % len(COLORS)], row[~np.isnan(row)]
         if len(values) > 1:
             ends = values.mean() + values.std(ddof=1) * np.array([-1, 1])
             ax.plot(ends, [i, i], color=color, lw=9, alpha=0.3, solid_capstyle="butt")
@@ -94,6 +97,8 @@ def final_losses(fig: Plot, names: Sequence[str], losses: Sequence, remarks: Seq
             transform=ax.get_yaxis_transform(),
         )
     ax.set(yticks=[], ylim=(len(names) - 0.6, -0.7))
-    ax.set_xlabel("last held-out loss: a dot for each seed, and the mean ± the spread")
+    ax.set_xlabel(
+        "last held-out loss: the mean ± the spread, and each run, joined to those of its seed"
+    )
     said = "; ".join(f"{name}: {remark}" for name, remark in zip(names, remarks))
     fig.alt += f" Below, each seed's last held-out loss. {said}."

@@ -10,6 +10,8 @@ METHODS = {
     "permute": "t.transpose(...)",
     "unsqueeze": "np.expand_dims(t, axis)",
     "clamp": "t.clip(low, high)",
+    "pow": "t ** n",
+    "rsqrt": "t ** -0.5",
     "numel": "t.size",
     "nelement": "t.size",
     "dim": "t.ndim",

@@ -29,13 +29,17 @@ def compare(
 ) -> Comparison:
     """Train `build(norm)` for each of `norms`, once from each of `seeds` seeds, from `seed` on.
 
-    `norms` lists names and classes, or maps labels to them. A class of your own gets the features
-    on the last axis, and its gradient is checked first. `optimizer` is a class. If `lr` lists
-    several rates, each norm is shown at its best. `options` go to `toy.fit`, or to a `fit` of your
-    own with its arguments. The last norm is trained first.
+    `norms` lists what `build` takes, such as names and classes, or maps labels to them. A class of
+    your own gets the features on the last axis, and its gradient is checked first. `optimizer` is a
+    class. If `lr` lists several rates, each norm is shown at its best. `options` go to `toy.fit`,
+    or to a `fit` of your own with its arguments. The last norm is trained first.
     """
     norms, rates = labelled(norms), [lr] if isinstance(lr, Real) else lr
     rates = [number("lr", rate) for rate in dict.fromkeys(rates)]  # type: ignore[arg-type]
+    for name, norm in norms.items():
+        norms[name] = (
+            own.from_file(norm) if isinstance(norm, str) and own.is_in_a_file(norm) else norm
+        )
     first = whole_number("seed", seed, least=0)
     each_seed = range(first, first + whole_number("seeds", seeds))
     if not rates:
@@ -74,6 +78,10 @@ def compare(
     if len(rates) > 1:
         tried = ", ".join(f"{rate:g}" for rate in sorted(rates))
         notes.append(f"Each norm is at its best learning rate of {tried}, by held-out loss.")
+        if ends := [name for name in norms if best[name].lr in (min(rates), max(rates))]:
+            notes.append(
+                f"For {', '.join(ends)} that is at an end, so a rate beyond may be better."
+            )
     return Comparison([best[name] for name in norms], [*filter(None, notes)])
 
 
@@ -95,6 +103,8 @@ def labelled(norms: Any) -> dict[str, Any]:
 def never_recovered(history: History) -> bool:
     """Whether the loss rose, short of where `fit` would stop, and the model is now no use."""
     first, held_out = history.step_loss[0], history.test_loss[-1]
+    if not history.accuracy:  # only for classes is one batch's loss a steady yardstick
+        return training.has_blown_up(history, held_out)
     rose = max(*history.step_loss, held_out) > 2 * first or history.loss[-1] > 1.1 * first
     learned = min(history.loss[-1], held_out) < 0.9 * first
-    return training.has_blown_up(history, held_out) or (first > 0 and rose and not learned)
+    return training.has_blown_up(history, held_out) or (rose and not learned)

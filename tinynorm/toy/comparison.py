@@ -74,9 +74,7 @@ class Comparison:
         rows[0].append("diverged")
         key = f"Mean ± spread (standard deviation) over {seeds} seeds, less any that diverged."
         ranked = sorted(self.runs, key=lambda runs: runs.rank()[1])
-        gaps = [
-            [f"{a.name} below {b.name}", *gap(a, b, self._bar)] for a, b in combinations(ranked, 2)
-        ]
+        gaps = [gap(a, b, self._bar) for a, b in combinations(ranked, 2)]
         gaps = [["held-out loss", "gap", "beside the spread", "seed by seed"], *gaps]
         notes = "\n".join([key, *self.notes])
         return "\n\n".join([table(rows), notes, *([table(gaps)] if len(ranked) > 1 else [])])
@@ -101,7 +99,10 @@ class Comparison:
         if has_seeds:
             best = min(self.runs, key=lambda runs: runs.rank()[1])
             remarks = [remark(runs, best, self._bar) for runs in self.runs]
-            final_losses(fig, words, [runs.final() for runs in self.runs], remarks)
+            losses = [
+                [np.nan if h.diverged else h.test_loss[-1] for h in r.histories] for r in self.runs
+            ]
+            final_losses(fig, words, np.array(losses), remarks)
         return fig
 
 
@@ -109,28 +110,33 @@ def spread(values: np.ndarray) -> float:
     return float(values.std(ddof=1))
 
 
-def gap(lower: Runs, higher: Runs, bar: float) -> list[str]:
-    """Its size, whether the two ± ranges overlap, and whether luck would explain it."""
-    pairs = [
-        (a.test_loss[-1], b.test_loss[-1])
-        for a, b in zip(lower.histories, higher.histories)
-        if not (a.diverged or b.diverged)
+def pairs_of(one: Runs, other: Runs) -> np.ndarray:
+    """Their last held-out losses, in two rows, for each seed from which neither diverged."""
+    both = [
+        (a, b) for a, b in zip(one.histories, other.histories) if not (a.diverged or b.diverged)
     ]
-    if len(pairs) < 2:
-        return ["", "not judged: too many runs diverged", ""]
-    a, b = lower.final(), higher.final()
-    size, p = b.mean() - a.mean(), chance_of(np.diff(pairs).ravel())
+    return np.reshape([(a.test_loss[-1], b.test_loss[-1]) for a, b in both], (-1, 2)).T
+
+
+def gap(one: Runs, other: Runs, bar: float) -> list[str]:
+    """Which is lower, by how much, whether the ± ranges overlap, and whether luck explains it."""
+    a, b = pairs_of(one, other)
+    if len(a) < 2:
+        return [f"{one.name} and {other.name}", "", "not judged: too many runs diverged", ""]
+    size, p = b.mean() - a.mean(), chance_of(b - a)
+    side = "below" if size > 0 else "above" if size < 0 else "equals"
     odds = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
     return [
-        f"{size:.4f}",
-        "within the spread" if size <= spread(a) + spread(b) else "beyond the spread",
+        f"{one.name} {side} {other.name}",
+        f"{abs(size):.4f}",
+        "within the spread" if abs(size) <= spread(a) + spread(b) else "beyond the spread",
         f"{'may be luck' if p > bar else 'hardly luck'} ({odds})",
     ]
 
 
 def remark(runs: Runs, best: Runs, bar: float) -> str:
-    size, beside, test = gap(best, runs, bar)
-    words = f"{size} above the lowest: {beside}, {test}" if size else beside
+    _, size, beside, test = gap(best, runs, bar)
+    words = f"{size} from the lowest: {beside}, {test}" if size else beside
     words = "the lowest" if runs is best and len(runs.final()) else words
     return f"{words}; {runs.diverged} of {len(runs.histories)} diverged" if runs.diverged else words
 

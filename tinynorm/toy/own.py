@@ -48,7 +48,8 @@ def from_file(name: str) -> Callable[[int], Module]:
         if issubclass(maker, Op):
             advice = f"it is an op, so name a module whose forward returns tn.apply({wanted}, x)"
         raise ValueError(f"{name} is not a subclass of tinynorm's nn.Module: {advice}")
-    with failing(f"{name} is called with the width, as in {wanted}({WIDTH}), and that fails"):
+    call = f"{name} is called with the width alone, as in {wanted}({WIDTH}), and that fails"
+    with failing(call + ". An option needs a default"):
         layer = maker(WIDTH)
     if not isinstance(layer, Module):
         raise ValueError(f"{wanted}({WIDTH}) must give an nn.Module, not {layer!r:.60}")
@@ -111,14 +112,20 @@ def examine(name: str, model: Module, classes: set[type], train: Any, loss: Any)
         with failing(f"the gradient of {what}, cannot be checked"):
             report = gradcheck(layer.train(), np.random.default_rng(0).normal(0.3, 1.5, shape))
         if report.verdict == "wrong":
+            call = f"tn.diagnose({type(layer).__name__}({shape[-1]}), tn.randn{shape})"
+            told = str(report).replace("tn.diagnose with the same arguments", call)
             raise ValueError(
-                f"nothing was trained, because {what}, has a wrong gradient.\n{report}\n"
+                f"nothing was trained, because {what}, has a wrong gradient.\n{told}\n"
                 "If a value is meant to count as a constant, mark it with tn.stop_gradient."
             )
         doubts += [] if report else [str(report).partition("\nTo have it checked")[0]]
     if doubts:
         return f"The gradient of {name} was not judged. {doubts[0]}"
-    return f"The gradient of {name} was checked, and is right." if met else ""
+    return f"The gradient of {name} was checked, and is right." + layout(model)
+
+
+def layout(model: Module) -> str:
+    return " Its x is (samples, height, width, channels)." if isinstance(model, ConvNet) else ""
 
 
 def meetings(name: str, model: Module, classes: set[type], batch: Any, loss: Any) -> list[tuple]:
@@ -132,14 +139,31 @@ def meetings(name: str, model: Module, classes: set[type], batch: Any, loss: Any
         if len(inputs) == 1:
             met.setdefault((type(layer), inputs[0].shape), layer)
 
-    hooks = [m.register_forward_hook(note) for m in model.modules() if type(m) in classes]
-    with failing(f"the model with {name} fails in its first step"):
+    if not (layers := [module for module in model.modules() if type(module) in classes]):
+        raise ValueError(f"build was given {name}, and made a model that has no such layer")
+    hooks = [layer.register_forward_hook(note) for layer in layers]
+    with failing(f"the model with {name} fails in its first step.{layout(model)}".rstrip(".")):
+        before = unsaved(layers[0])
         history = fit(model, batch, batch, epochs=1, loss=loss, progress=False)
     for hook in hooks:
         hook.remove()
     if history.diverged:
         raise ValueError(f"the model with {name} gives inf or NaN at once: does it divide by 0?")
+    for key, array in unsaved(layers[0]).items():
+        if not np.array_equal(before.get(key, array), array):
+            raise ValueError(
+                f"self.{key} of {name} changes in training, and a checkpoint would lose it: "
+                f'make it with self.register_buffer("{key}", ...)'
+            )
     return [(layer, shape) for (_, shape), layer in met.items()]
+
+
+def unsaved(layer: Module) -> dict[str, np.ndarray]:
+    """Copies of the arrays that it holds outside its state dict."""
+    held = {key: x for key, x in vars(layer).items() if isinstance(x, Tensor | np.ndarray)}
+    return {
+        key: Tensor(held[key]).numpy().copy() for key in held.keys() - layer.state_dict().keys()
+    }
 
 
 def sees_ahead(model: Transformer, x: Tensor) -> bool:

@@ -20,9 +20,32 @@ def classes_of(train: Any) -> list[str]:
     return labels.words_in(as_pair("train", train)[1])
 
 
+def lined_up(test: Any, train: Any) -> Any:
+    """A table of held-out samples, with its columns in the order of train's."""
+    (x, y), names = as_pair("test", test), list(getattr(train[0], "columns", ()))
+    if not (names and hasattr(x, "columns")) or list(x.columns) == names:
+        return test
+    if odd := [c for c in [*names, *x.columns] if (c in names) != (c in list(x.columns))]:
+        raise ValueError(
+            f"only one of train's x and test's x has the column {odd[0]!r}: prepare one table, "
+            "and split it afterwards"
+        )
+    return x[names], y
+
+
 def as_pair(name: str, pair: Any) -> Any:
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise TypeError(f"{name} must be a pair of arrays, (x, y), not a {type(pair).__name__}")
+    rows: Any = [getattr(part, "index", None) for part in pair]  # pandas' names for the rows
+    if (
+        all(hasattr(index, "equals") for index in rows)
+        and not rows[0].equals(rows[1])
+        and set(rows[0]) == set(rows[1])
+    ):
+        raise ValueError(
+            f"{name}'s x and y have their rows in different orders: give y.loc[x.index], "
+            "or y.to_numpy() if they belong together as they stand"
+        )
     return pair
 
 

@@ -66,9 +66,7 @@ def write(run: Run, path: str | os.PathLike) -> None:
 
 
 def read(path: str | os.PathLike) -> Run:
-    import safetensors.numpy
-
-    weights, metadata = checkpoint.with_metadata(path)
+    (weights, metadata), safetensors = checkpoint.with_metadata(path), checkpoint.library()
     text = metadata.get("tinynorm.run")
     if text is None:
         raise ValueError(

@@ -40,7 +40,7 @@ class Corpus:
         """The number of each character."""
         if unknown := set(text) - self._numbers.keys():
             raise ValueError(f"{min(unknown)!r} is not in this text's alphabet")
-        return np.array([self._numbers[character] for character in text], np.int64)
+        return np.array([self._numbers[character] for character in text], np.intp)
 
     def decode(self, numbers: Iterable[int]) -> str:
         """The characters with these numbers."""

@@ -20,7 +20,7 @@ from tinynorm.norms.running import UNTRACKED
 from tinynorm.tensors.creation import generator, manual_seed
 from tinynorm.tensors.tensor import Tensor, unwrap
 from tinynorm.toy.history import History, measuring_layers
-from tinynorm.toy.samples import classes_of, on_device
+from tinynorm.toy.samples import classes_of, lined_up, on_device
 from tinynorm.toy.scoring import Score, evaluate
 
 BLOWN_UP = 1e4  # a loss this many times the first one (or 1) is not coming back
@@ -69,7 +69,8 @@ def fit(
         raise ValueError("the optimizer holds none of this model's parameters: make a new one")
     history.classes = classes_of(train)
     x, y = on_device("train", train, model, loss, history.classes)
-    test = None if test is None else on_device("test", test, model, loss, history.classes)
+    if test is not None:
+        test = on_device("test", lined_up(test, train), model, loss, history.classes)
     # No batch of one at the end, which BatchNorm could not use: it joins the batch before it.
     cuts = range(batch_size, len(x) - (batch_size > 1), batch_size)
     steps = epochs * (len(cuts) + 1)

@@ -23,4 +23,6 @@ const started = start();
 const fail = (error) => postMessage({ failed: String(error).trim().split("\n").at(-1) });
 started.then(() => postMessage({ ready: true }), fail);
 onmessage = ({ data }) =>
-  started.then((ask) => postMessage({ answer: JSON.parse(ask(data.code, data.inputs)) })).catch(fail);
+  started
+    .then((ask) => ask(data.code, data.inputs, data.layer, (early) => postMessage({ early: JSON.parse(early) })))
+    .then((answer) => postMessage({ answer: JSON.parse(answer) }), fail);

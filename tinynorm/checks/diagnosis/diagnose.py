@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tinynorm.arguments import number
 from tinynorm.checks.conventions.calling import takes
 from tinynorm.checks.conventions.habits import users_ops
 from tinynorm.checks.conventions.meeting import has_own_backward
@@ -36,7 +37,13 @@ SECONDS, PROGRAM_SECONDS = 9, 24  # for the search; the run that it stops takes 
 
 
 def diagnose(
-    op: Any, inputs: Any = None, *, options: dict[str, Any] | None = None, seed: int = 0
+    op: Any,
+    inputs: Any = None,
+    *,
+    options: dict[str, Any] | None = None,
+    seconds: float | None = None,
+    on_verdict: Callable[[Diagnosis], object] | None = None,
+    seed: int = 0,
 ) -> Diagnosis:
     """Say whether hand-written gradients are right; if not, where, why, and how to fix them.
 
@@ -48,13 +55,15 @@ def diagnose(
     of Tensors, whose own ops are tried. `inputs` is one array or Tensor, or a tuple, with at most
     10,000 numbers in all. `options` go to `forward`.
 
-    The result is true if they are right. The search stops at 30 s, or 10 s for a layer.
+    The result is true if they are right. The search stops at 30 s, or 10 s for a layer, or after
+    about `seconds`. A program's verdict is shown to `on_verdict` before the search begins.
     """
+    seconds = None if seconds is None else number("seconds", seconds)
     if inputs is None and options is None:
-        return of_a_program(Runner(program_in(op)), seed)
+        return of_a_program(Runner(program_in(op)), seed, on_verdict or id, seconds)
     if isinstance(op, str | os.PathLike) or inputs is None:
         raise TypeError("a program makes its own inputs and options, and a layer needs its inputs")
-    rng, deadline = own_stream(seed), time.monotonic() + SECONDS
+    rng, deadline = own_stream(seed), time.monotonic() + (SECONDS if seconds is None else seconds)
     with quietly(), warnings.catch_warnings(action="ignore"):  # which edited code may set off
         if has_own_backward(op):
             return examine(op, small(listed(inputs)), options or {}, rng, deadline)
@@ -67,7 +76,10 @@ def diagnose(
 
 
 def of_a_program(
-    runner: Runner, seed: int = 0, on_verdict: Callable[[Diagnosis], object] = id
+    runner: Runner,
+    seed: int = 0,
+    on_verdict: Callable[[Diagnosis], object] = id,
+    seconds: float | None = None,
 ) -> Diagnosis:
     """`on_verdict` is shown the verdict before the search begins."""
     program = runner.program
@@ -78,7 +90,8 @@ def of_a_program(
     on_verdict(Diagnosis(program.title, verdict))
     if not (verdict.faults and verdict.judgements):
         return Diagnosis(program.title, verdict)
-    patient = Program(verdict, time.monotonic() + PROGRAM_SECONDS, seed)
+    seconds = PROGRAM_SECONDS if seconds is None else seconds
+    patient = Program(verdict, time.monotonic() + seconds, seed)
     with quietly(), warnings.catch_warnings(action="ignore"):
         return told(program.title, Mending(patient, verdict).search(), verdict)
 

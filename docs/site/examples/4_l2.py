@@ -4,9 +4,10 @@ import numpy as np
 
 
 def normalize(x):
-    return x / np.linalg.norm(x, axis=1, keepdims=True)
-
-
-def normalize_backward(dy, x, y):
     length = np.linalg.norm(x, axis=1, keepdims=True)
+    return x / length, (x / length, length)
+
+
+def normalize_backward(dy, cache):
+    y, length = cache
     return (dy - y * (dy * y).sum(axis=1, keepdims=True)) / length

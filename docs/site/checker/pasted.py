@@ -1,7 +1,8 @@
-"""Reading what a visitor of the checker typed: their code, and the inputs for it."""
+"""Reading what a visitor of the checker typed: their code, its inputs, and which layer."""
 
 import ast
 import inspect
+import itertools
 import linecache
 import math
 import re
@@ -12,10 +13,15 @@ from typing import Any
 import numpy as np
 
 import tinynorm as tn
+from tinynorm.checks.conventions.meeting import has_own_backward
 from tinynorm.checks.diagnosis.diagnose import MOST_NUMBERS
+from tinynorm.checks.reading import words
+from tinynorm.checks.usercode.script import without_magics
 
 FILE = "<your code>"
 NO_SHAPE = re.compile(r"ax[ie]s|dims?$|shape|size")  # arguments whose tuple is meant as it stands
+FENCE = re.compile(r"^ *(?:```|~~~).*$", re.M)
+SHELL, PROMPT = re.compile(r"^ *>>> ", re.M), re.compile(r"^ *(>>>|\.\.\.)( |$)")
 EXAMPLE = "`x=(4, 6), w=(6,)`"
 
 
@@ -23,13 +29,42 @@ class Unclear(Exception):
     """Something that the visitor must change, in words for them."""
 
 
+def cleaned(code: str) -> str:
+    """Python, from what a chat, a shell or a web page makes of it. Each line keeps its number."""
+    code = re.sub("\r\n?", "\n", code.removeprefix("\ufeff"))
+    if is_python(code):
+        return code
+    code = re.sub("[\u200b\ufeff]", "", re.sub("[\xa0\u2002-\u200a\u202f]", " ", code))
+    if FENCE.search(code):
+        parts = FENCE.split(code)  # prose and code, by turns
+        is_open = len(parts) == 2 and is_python(textwrap.dedent(parts[0])) and parts[0].strip()
+        code = "".join(p if i % 2 != bool(is_open) else blank(p) for i, p in enumerate(parts))
+    if SHELL.search(code):  # then a line with no prompt is what the shell printed
+        code = "\n".join(PROMPT.sub("", s) if PROMPT.match(s) else "" for s in code.split("\n"))
+    elif not is_python(textwrap.dedent(code)):  # a notebook's prompt stands on a cell's first line
+        code = re.sub(r"(?m)^Out ?\[\d*\]:.*(\n(?!In ?\[).*)*", lambda out: blank(out[0]), code)
+        code = re.sub(r"(?m)^(In ?\[[\d *]*\]:| +\.\.\.:) ?", "", code)
+    code = textwrap.dedent(code)
+    return code if is_python(code) else without_magics(code)
+
+
+def blank(text: str) -> str:
+    return "\n" * text.count("\n")
+
+
+def is_python(code: str) -> bool:
+    try:
+        ast.parse(code)
+    except (SyntaxError, ValueError):
+        return False
+    return True
+
+
 def executed(code: str) -> tuple[dict[str, Any], list[BaseException]]:
     """The names that the code defines, and the errors of the statements that were passed over.
 
     An idle import or a failing test need not stand in the way.
     """
-    code = re.sub(r"^(>>>|\.\.\.)( |$)|^[%!].*", "", code.removeprefix("\ufeff"), flags=re.M)
-    code = textwrap.dedent(code)
     linecache.cache[FILE] = len(code), None, code.splitlines(True), FILE  # for `diagnose`
     names, errors = {"__name__": "yours", "np": np, "tn": tn, "math": math}, []
     for statement in ast.parse(code, FILE).body:
@@ -39,6 +74,41 @@ def executed(code: str) -> tuple[dict[str, Any], list[BaseException]]:
         except BaseException as error:
             errors.append(error)
     return names, errors
+
+
+def likely_layer(names: dict[str, Any], named: dict[str, Any]) -> str:
+    """What to put in the field for the layer, if that is empty and there is only one candidate."""
+    own = {name: x for name, x in names.items() if getattr(x, "__module__", None) == "yours"}
+    objects = [name for name, x in own.items() if hasattr(x, "forward") or has_own_backward(x)]
+    classes = [own[name] for name in objects if isinstance(own[name], type)]
+    functions = [name for name, x in own.items() if inspect.isfunction(x)]
+    backwards = [name for name in functions if words.BACKWARD.search(name)]
+    called = {name for f in functions for name in own[f].__code__.co_names if name != f}
+    forwards = [name for name in functions if name not in backwards and name not in called]
+    forwards = forwards or [name for name in functions if name not in backwards]
+    if len(backwards) > 1:
+        backwards = [name for name in backwards if name not in called]
+
+    pairs = list(itertools.product(forwards, backwards))
+
+    def made(kind: type) -> str:
+        given = dict.fromkeys(required(kind), "?") | taken(kind, named)
+        call = f"{kind.__name__}({', '.join(f'{k}={v!r}' for k, v in given.items())})"
+        return kind.__name__ if issubclass(kind, tn.Op) else call.replace("'?'", "?")
+
+    choices = (
+        [name for name in objects if not isinstance(own[name], type)]
+        or [made(kind) for kind in classes if not any(kind in c.__bases__ for c in classes)]
+        or [f"{f}, {b}" for f, b in pairs if b.startswith(re.sub("_?(forward|fwd)", "", f) or "-")]
+        or [f"{f}, {b}" for f, b in pairs]
+        or forwards
+    )
+    if not choices:
+        raise Unclear("There is no forward here. Write one, such as `def forward(x):`.")
+    if len(choices) > 1 or "?" in choices[0]:
+        listed = " or ".join(f"`{choice}`" for choice in choices[:4])
+        raise Unclear(f"Which layer is meant? Write it in the field for the layer, as in {listed}.")
+    return choices[0]
 
 
 def typed_inputs(text: str, names: dict[str, Any]) -> tuple[list, dict[str, Any]]:

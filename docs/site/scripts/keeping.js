@@ -1,0 +1,45 @@
+// In JupyterLite: says where the learner's work lives, and lets them take it away.
+import { strToU8, zipSync } from "fflate";
+
+const FOLDER = "tinynorm-lessons";
+
+async function saveAll(app) {
+  const open = [...app.shell.widgets("main")].map((widget) => widget.context);
+  await Promise.all(open.filter((context) => context?.model.dirty).map((context) => context.save()));
+}
+
+async function filesIn(contents, path = "") {
+  const { type, format, content } = await contents.get(path, { content: true });
+  if (type == "directory") {
+    const wanted = content.filter(({ name }) => name != "__pycache__");
+    return (await Promise.all(wanted.map((entry) => filesIn(contents, entry.path)))).flat();
+  }
+  const bytes =
+    format == "base64"
+      ? Uint8Array.from(atob(content), (letter) => letter.charCodeAt(0))
+      : strToU8(format == "json" ? JSON.stringify(content, null, 1) : content);
+  return [[`${FOLDER}/${path}`, bytes]];
+}
+
+async function download(app) {
+  await saveAll(app);
+  const zip = zipSync(Object.fromEntries(await filesIn(app.serviceManager.contents)));
+  const href = URL.createObjectURL(new Blob([zip], { type: "application/zip" }));
+  Object.assign(document.createElement("a"), { href, download: `${FOLDER}.zip` }).click();
+}
+
+while (!window.jupyterapp) await new Promise((go) => setTimeout(go, 100));
+const app = window.jupyterapp;
+await app.restored;
+navigator.storage?.persist?.(); // asks the browser not to clear it when space runs short
+document.addEventListener("visibilitychange", () => saveAll(app));
+
+const bar = document.createElement("div");
+bar.id = "keeping";
+bar.style = "position: absolute; right: 8px; top: 2px; font: 13px var(--jp-ui-font-family)";
+bar.style.color = "var(--jp-ui-font-color1)";
+bar.innerHTML = `<style>@media (max-width: 900px) { #keeping span { display: none } }</style>
+  <span>Your work lives in this browser.</span> <button>Download my work</button>`;
+bar.querySelector("button").onclick = () =>
+  download(app).catch((error) => alert(`Nothing was downloaded: ${error.message}`));
+document.querySelector("#jp-top-panel").append(bar);
