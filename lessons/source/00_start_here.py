@@ -5,7 +5,15 @@ r"""
 This is your own copy of the tinynorm course, on how gradients flow through normalization. Write in it freely. Take the seven lessons of **the core** in order; the others are electives.
 
 **To run a cell,** click it and press **Shift+Enter**. Work down a lesson from the top, and run each grey cell as you reach it, also one that is folded to a single line. In an exercise, your answer replaces the `raise` line, and the next cell checks it. Save with **Ctrl+S** (on a Mac, **⌘S**).
+"""
 
+# %% [markdown] tags=["browser"]
+r"""
+New here? Begin with **[1. The tape](01_the_tape.ipynb)**.
+"""
+
+# %% [markdown]
+r"""
 ## Where you are
 
 This comes from the lessons as you last saved them. Run the cell to refresh it.

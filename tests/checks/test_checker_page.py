@@ -12,36 +12,41 @@ SQUARE = "def f(x):\n    return x * x\n"
 
 
 @pytest.fixture
-def ask(monkeypatch):
-    monkeypatch.syspath_prepend(SITE)
+def blocks(monkeypatch):
+    monkeypatch.syspath_prepend(SITE / "checker")
+    return importlib.import_module("answer").answer
 
-    def ask(code, inputs="x=(4, 5)"):
-        blocks = importlib.import_module("answer").answer(code, inputs)
-        words = " ".join(block[1] for block in blocks if block[0] != "listing")
-        return words, next((block[1] for block in blocks if block[0] == "listing"), None)
+
+@pytest.fixture
+def ask(blocks):
+    def ask(code, inputs="x=(4, 5)", layer=""):
+        found = blocks(code, inputs, layer)
+        lines = [n for kind, *parts in found if kind == "lines" for n in parts[1]]
+        return " ".join(block[1] for block in found), lines
 
     return ask
 
 
 @pytest.mark.parametrize(
-    ("name", "said", "mended"),
+    ("name", "verdict"),
     [
-        ("1_layer_norm", "is wrong", "(g * x_hat).mean("),
-        ("2_softmax", "is wrong", "axis="),
-        ("3_l2", "normalize_backward is right", None),
-        ("4_batch_norm", "torch.autograd.Function", None),
-        ("5_dynamic_tanh", "dalpha", None),
+        ("1_layer_norm", "wrong"),
+        ("2_two_layers", "wrong"),
+        ("3_softmax", "wrong"),
+        ("4_l2", "right"),
+        ("5_batch_norm", "derived"),
+        ("6_dynamic_tanh", "derived"),
     ],
 )
-def test_the_examples(name, said, mended, ask):
+def test_the_examples(name, verdict, blocks):
     _, inputs, code = (SITE / "examples" / f"{name}.py").read_text(encoding="utf-8").split("\n", 2)
-    words, marks = ask(code, inputs[2:])
-    assert said in words
-    if mended:
-        ((lineno, fix),) = marks.items()
-        lines = code.split("\n")
-        lines[lineno - 1] = fix
-        assert mended in fix and "is right" in ask("\n".join(lines), inputs[2:])[0]
+    found = blocks(code, inputs[2:], early=(early := []).extend)
+    assert found[0][2] == verdict and [block[2] for block in early] == ["wrong"] * (
+        verdict == "wrong"
+    )
+    if verdict == "wrong":
+        (repaired,) = [block[2] for block in found if block[0] == "diff"]
+        assert blocks(repaired, inputs[2:])[0][2] == "right"
 
 
 @pytest.mark.parametrize(
@@ -65,7 +70,6 @@ def test_ways_to_write_a_shape(inputs, ask):
 @pytest.mark.parametrize(
     ("code", "inputs", "lineno"),
     [
-        ("def f(x):\n    return x**3\ndef f_grad(x, g):\n    return 3 * x**3 * g", "(5)", 4),
         (
             "\ufeff  def f(x):\n    return x**3, x\n  def bwd(g, x):\n    return 3 * x**3 * g",
             "(5)",
@@ -102,52 +106,48 @@ def test_ways_to_write_a_shape(inputs, ask):
 )
 def test_ways_to_write_a_layer(code, inputs, lineno, ask):
     words, marks = ask(code, inputs)
-    assert "is wrong" in words and [*marks] == [lineno]
+    assert "is wrong" in words and marks == [lineno]
 
 
 CUBE = "def f(x):\n    return x**3, x\ndef f_backward(dy, x):\n    return {} * x**2 * dy\n"
-HABITS = {
-    "the cache first": CUBE.replace("(dy, x)", "(x, dy)"),
-    "a failing test": "import no_such\n%matplotlib inline\n" + CUBE + "print(f(1))\nassert False",
-    "prompts": ">>> def f(x):\n...     return x**3\n>>> def f_prime(x):\n...     return {} * x**2",
-    "a second, right backward": CUBE + "def f_backward_alt(dy, x):\n    return 3 * x * x * dy",
-    "another layer": CUBE + "def g(a, b):\n    return a, b\ndef g_backward(dy, c):\n    return c",
-    "loss and gradient": "def f(x):\n dx = {} * x**2\n loss = (x**3).sum()\n return loss, dx",
-    "a loss with no dy": """class L:
-        def __call__(self, x): self.x = x; return (x**3).sum()
-        def backward(self): return {} * self.x**2""",
-    "static methods": """class L:
-        @staticmethod
-        def forward(x): return x**3, x
-        @staticmethod
-        def backward(dout, cache): return {} * cache**2 * dout""",
-    "a learning rate": """class L:
-        def forward_propagation(self, x): self.x = x; return x**3
-        def backward_propagation(self, error, lr): return {} * self.x**2 * error""",
-    "results on self": """class L:
-        def forward(self, x): self.x, self.output = x, x**3
-        def backward(self, dvalues): self.dinputs = {} * self.x**2 * dvalues""",
+WRAPPINGS = {
+    "fences": lambda code: f"Here is `f`:\n```python\n{code}```\nI hope that it helps.",
+    "a last fence": lambda code: f"{code}```",
+    "a notebook": lambda code: f"In [1]: {code}Out[1]: array([1.,\n   2.])\nIn [2]: %time 1",
+    "IPython": lambda code: "In [1]: " + code.replace("\n", "\n   ...: "),
+    "a shell": lambda code: ">>> " + code.replace("\n", "\n... ") + "\n>>> 1\narray([1.,",
+    "a web page": lambda code: code.replace("    ", "\xa0 \xa0 ").replace("\n", "\r\n"),
+    "a failing test": lambda code: f"import no_such\n%matplotlib inline\n{code}assert False",
+    "a line that begins with %": lambda code: f"{code}a = ('%s'\n% 1)",
 }
 
 
-@pytest.mark.parametrize("habit", HABITS)
-def test_other_peoples_habits(habit, ask):
-    right, wrong = (ask(HABITS[habit].format(n), "x=(4, 5), lr=0.1")[0] for n in (3, 2))
-    assert "is right" in right and "is wrong" not in right and "is wrong" in wrong
+@pytest.mark.parametrize("wrapping", WRAPPINGS)
+def test_code_as_it_is_copied(wrapping, ask):
+    right, wrong = (WRAPPINGS[wrapping](CUBE.format(n)) for n in (3, 2))
+    (words, lines), lineno = ask(wrong), wrong[: wrong.index("* dy")].count("\n") + 1
+    assert "is right" in ask(right)[0] and "is wrong" in words and lines == [lineno]
 
 
-def test_it_says_that_a_layers_own_weights_are_not_checked(ask):
+def test_a_choice_of_layers_is_the_visitors(ask):
+    code = CUBE.format(2) + "def f_backward_alt(dy, x):\n    return 3 * x * x * dy"
+    assert "`f, f_backward` or `f, f_backward_alt`" in ask(code)[0]
+    assert "is right" in ask(code, layer="f, f_backward_alt")[0]
+
+
+def test_a_layers_own_weights_are_checked(ask):
     code = """class L:
-        def __init__(self): self.w = np.ones(5)
-        def forward(self, x): return x * self.w
-        def backward(self, dy): self.dw = 0; return dy * self.w"""
-    assert "own weights were not checked" in ask(code)[0]
+        def __init__(self, n): self.w = np.ones(n)
+        def forward(self, x): self.x = x; return x * self.w
+        def backward(self, dy): self.dw = (dy * {}).sum(0); return dy * self.w"""
+    right, wrong = (ask(code.format(x), "x=(4, 5), n=5")[0] for x in ("self.x", "self.x**2"))
+    assert "is right" in right and "is wrong" in wrong
 
 
 def test_a_forward_with_a_cache_and_a_helper_is_derived(ask):
     code = "def f(x):\n    y = x / size(x)\n    return y, x\n"
     code += "def size(x):\n    return np.sqrt((x * x).sum(1, keepdims=True))"
-    assert "dx = (dy - y * (dy * y).sum(" in ask(code)[0]
+    assert "dx = (dy - y * (dy * y).sum(" in ask(code)[0] and "not checked" in ask(code)[0]
 
 
 @pytest.mark.parametrize(
@@ -163,20 +163,20 @@ def test_a_forward_with_a_cache_and_a_helper_is_derived(ask):
         ("def f(x):\n    x * x", "(3,)", "returns `None`", None),
         ("def f(x):\n    return np.log(x)", "(30,)", "np.random.rand", None),
         ("def f(x):\n    return np.sort(x)", "(3,)", "sort", None),
-        (SQUARE, "", "missing a required argument: 'x'", None),
+        (SQUARE, "", "give its inputs' shapes", None),
         (SQUARE, "x=(N, D)", "name 'N' is not defined", None),
         (SQUARE, "four by five", "cannot be read", None),
         (SQUARE, "x=(4, -5)", "whole numbers", None),
         (SQUARE, "x=(99999, 99999)", "over 10,000", None),
         (SQUARE, "x=4", "No input is an array", None),
-        (SQUARE + "def backward(a, b):\n    return a", "(3,)", "not clear what to give", None),
+        (SQUARE + "def backward(a, b):\n    return a", "(3,)", "not judged", None),
         (inspect.cleandoc("""
             class A:
                 def __init__(self, n): ...
-                def forward(self, x): ..."""), "(3,)", "`A` needs `n`", None),
+                def forward(self, x): ..."""), "(3,)", "`A(n=?)`", None),
     ],
 )  # fmt: skip
 def test_trouble_gets_a_plain_message(code, inputs, said, lineno, ask):
     words, marks = ask(code, inputs)
     assert said in words and "Traceback" not in words
-    assert marks == (lineno and {lineno: None})
+    assert marks == ([lineno] if lineno else [])

@@ -1,9 +1,8 @@
-"""The website, built once with the `site` extra alone, and then read and used in Chromium."""
+"""The website's pages for reading and its checker, in Chromium."""
 
-import json
+import inspect
 import shutil
-import subprocess
-import sys
+import zipfile
 from html.parser import HTMLParser
 from urllib.parse import unquote, urlsplit
 
@@ -11,9 +10,9 @@ import numpy as np
 import pytest
 
 import tinynorm as tn
-from tests.support.browser import BROWSER, page_at
+from tests.support.browser import BROWSER
 from tests.support.helpers import ROOT
-from tests.support.site import checked, served
+from tests.support.site import build, checked, paste
 from tinynorm.course.sources import NAMES
 
 pytest.importorskip("playwright")
@@ -21,36 +20,6 @@ pytestmark = [
     pytest.mark.skipif(not (BROWSER and shutil.which("npm")), reason="needs Chromium and npm"),
     pytest.mark.xdist_group("site"),
 ]
-
-
-def build(out, python=sys.executable):
-    command = [python, ROOT / "docs" / "build_site.py", out]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory, installed):
-    out = tmp_path_factory.mktemp("server") / "sub-path"
-    done = build(out, installed("site") / "python")
-    assert done.returncode == 0, done.stderr
-    return out
-
-
-@pytest.fixture
-def visit(site):
-    """Opens a page. Afterwards: nothing went wrong, and only this site's files were asked for."""
-    with served(site) as (address, requests), page_at("about:blank") as page:
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.dismiss() or dialog.message))
-        page.context.on("request", lambda r: r.url.startswith(address) or faults.append(r.url))
-        yield lambda path: page.goto(address + path) and page
-        assert faults == []
-        for request in requests:
-            method, target, _ = request.split()
-            path = urlsplit(target).path
-            assert method == "GET" and "secret" not in target
-            assert (site.parent / path[1:]).exists() or path == "/favicon.ico", path
 
 
 class Links(HTMLParser):
@@ -69,7 +38,7 @@ class Links(HTMLParser):
 
 
 def test_no_link_is_broken_and_nothing_comes_from_another_host(site):
-    pages = {path: Links(path) for path in site.rglob("*.html")}
+    pages = {path: Links(path) for path in site.rglob("*.html") if "course" not in path.parts}
     assert len(pages) > len(NAMES) + len([*ROOT.glob("docs/*.md")])
     for path, page in pages.items():
         assert [url for url in page.loads if urlsplit(url).netloc] == []
@@ -93,10 +62,12 @@ def test_a_lesson(visit):
     slider.locator("input").press("ArrowRight")
     assert slider.locator("img:visible").get_attribute("src") != before
 
-    with page.expect_download() as download:
-        page.click("text=Download this notebook")
-    notebook = (ROOT / "lessons" / "03_l2_normalization.ipynb").read_bytes()
-    assert json.loads(download.value.path().read_bytes()) == json.loads(notebook)
+    page.set_viewport_size({"width": 360, "height": 700})
+    figure = page.locator(".cell_output img:visible").first
+    figure.click()
+    assert page.locator("dialog img").bounding_box()["width"] == int(figure.get_attribute("width"))
+    page.click("dialog")
+    assert not page.locator("dialog").is_visible()
 
     background = "getComputedStyle(document.body).backgroundColor"
     light = page.evaluate(background)
@@ -115,45 +86,73 @@ def test_every_lessons_mathematics_is_set_and_fits_a_phone(visit):
         assert page.evaluate("document.documentElement.scrollWidth") == 360, name
 
 
-def test_search(visit):
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("barrier", "From formula to kernel"),
+        ("BatchNorm derivation", "5. BatchNorm"),
+        ("derive batch normalization backward", "5. BatchNorm"),
+        ("layer norm gradient", "9. LayerNorm and RMSNorm"),
+    ],
+)
+def test_search(query, found, visit):
     page = visit("index.html")
-    page.fill("input[name=q]", "barrier")
+    page.fill("input[name=q]", query)
     page.press("input[name=q]", "Enter")
-    page.click("ul.search >> text=From formula to kernel")
-    assert "14_from_formula" in page.url
+    page.wait_for_selector(".search-summary:has-text('found')")
+    assert any(found in link for link in page.locator("ul.search li > a").all_inner_texts()[:3])
 
 
-def test_both_uses_of_the_checker_by_keyboard_on_a_phone(visit):
+def test_the_wheel_and_its_command(visit):
+    page = visit("index.html")
+    with page.expect_download() as download:
+        page.click("text=download the package")
+    assert f'pip install "./{download.value.suggested_filename}[lessons]"' in page.inner_text(
+        "article"
+    )
+    assert (
+        "tinynorm/_course/source/my_library.py" in zipfile.ZipFile(download.value.path()).namelist()
+    )
+
+
+def test_a_layer_is_repaired_and_a_forward_derived_on_a_phone(visit):
     page = visit("docs/checker.html")
     page.set_viewport_size({"width": 360, "height": 700})
-    page.wait_for_selector("#status:text-is('Ready.')")
-    page.press("#example", "ArrowDown")  # to softmax, which even a busy machine finishes in time
+    page.select_option("#example", "Find the mistake: softmax, as a class")
     page.press("#code", "Control+Enter")
-    assert page.inner_text("#answer mark").strip().startswith("shared = ")
     assert "sum(axis=1" in page.inner_text("#answer ins")
-    assert "runs over the wrong axes" in page.inner_text("#answer")
+    assert page.inner_text("#editor .suspect").strip().startswith("shared = ")
+    page.click("#repair")
+    assert page.is_visible("#stale")
+    assert "is right" in checked(page) and not page.is_visible("#stale")
 
-    page.focus("#example")
-    page.keyboard.type("Derive")
-    for key in ["Tab"] * 3 + ["Enter"]:
-        page.keyboard.press(key)
+    page.select_option("#example", "Derive the backward: BatchNorm")
+    checked(page)
     page.wait_for_selector("#answer mjx-container")
     assert page.locator("mjx-merror").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.locator("#answer button").first.press("Enter")
     page.wait_for_selector("text=Copied")
-    names = {"np": np, "tn": tn}
-    exec(page.evaluate("navigator.clipboard.readText()"), names)
+    exec(page.evaluate("navigator.clipboard.readText()"), names := {})
     inputs = tuple(np.random.default_rng(0).normal(size=shape) for shape in [(5, 2), 2, 2])
-    assert tn.gradcheck(names["BatchNorm"], inputs)
+    assert tn.gradcheck(tuple(f for f in names.values() if inspect.isfunction(f)), inputs)
+
+
+def test_a_scripts_verdict_comes_first_and_its_line_is_scrolled_to(visit):
+    page = visit("docs/checker.html")
+    paste(page, "\n" * 200 + (ROOT / "examples" / "two_layers.py").read_text() + "\n" * 200)
+    page.evaluate("""() => new MutationObserver(() => window.first ??= answer.textContent || null)
+        .observe(answer, { childList: true })""")
+    assert "The mistake is on" in checked(page)
+    assert page.evaluate("first") == "your_code.py is wrong."
+    line, editor = (page.locator(part).bounding_box() for part in ("#editor .suspect", "#editor"))
+    assert editor["y"] < line["y"] < editor["y"] + editor["height"]
 
 
 def test_the_checker_with_troublesome_code(visit):
     page = visit("docs/checker.html")
-    page.fill("#inputs", "x=(3,)")
-    page.fill("#code", "secret = 1\nwhile True: pass")
+    paste(page, "secret = 1\nwhile True: pass", "x=(3,)")
     page.click("#run")
     page.wait_for_selector("#status:text-is('Checking…')")
     page.click("#stop")
@@ -166,16 +165,17 @@ def test_the_checker_with_troublesome_code(visit):
         ("def f(x):\n    return x @ np.ones(4)", "Line 2 fails on these inputs"),
         (f"raise ValueError('{markup}')", markup),
     ]:
-        page.fill("#code", code)
+        paste(page, code, "x=(3,)")
         assert said in checked(page)
-        assert page.inner_text("#answer mark") == code.split("\n")[-1]
+        assert page.inner_text("#answer mark") == code.split("\n")[-1].strip()
 
-    page.select_option("#example", index=1)
+    page.select_option("#example", index=2)
+    page.press("#code", "x")
     page.reload()
-    assert "class Softmax" in page.input_value("#code")
+    assert "class Softmax" in page.inner_text("#code")
     page.select_option("#example", "Your own code")
     page.reload()
-    assert (page.input_value("#code"), page.input_value("#inputs")) == (code, "x=(3,)")
+    assert (page.inner_text("#code"), page.input_value("#inputs")) == (code, "x=(3,)")
 
 
 def test_the_checker_says_when_it_cannot_load(visit, site):
@@ -192,3 +192,9 @@ def test_a_folder_that_holds_something_else_is_refused(tmp_path):
     (tmp_path / "index.html").write_text("mine")
     assert "holds something else" in build(tmp_path).stderr
     assert (tmp_path / "index.html").read_text() == "mine"
+
+
+def test_a_folder_without_pyodides_packages_is_refused(tmp_path, installed):
+    (tmp_path / "numpy-2.0.2-cp312-cp312-pyodide_2024_0_wasm32.whl").write_text("not the real one")
+    done = build(tmp_path / "out", "--pyodide", tmp_path, python=installed("site") / "python")
+    assert "lacks" in done.stderr and "numpy" in done.stderr and not (tmp_path / "out").exists()

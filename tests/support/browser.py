@@ -44,15 +44,18 @@ def lessons(folder):
 
 
 @contextmanager
-def page_at(address, height=1000):
+def page_at(address, height=1000, profile=""):
+    """`profile` is a folder in which the browser keeps its storage, for another start."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER)
-        page = browser.new_page(viewport={"width": 1280, "height": height})
+        options = {"executable_path": BROWSER, "viewport": {"width": 1280, "height": height}}
+        browser = playwright.chromium.launch_persistent_context(profile, **options)
+        page = browser.pages[0]
         page.set_default_timeout(120_000)
         page.goto(address)
         yield page
+        browser.close()
 
 
 def showing(page, name):

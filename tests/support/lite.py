@@ -29,7 +29,7 @@ def packages(folder):
 
 def opened(page, address, path):
     """That notebook, in a fresh page, once its kernel is ready."""
-    page.goto(f"{address}course/lab/index.html?reset&path={path}")
+    page.goto(f"{address}course/lab/index.html?path={path}")
     return showing(page, path)
 
 

@@ -1,9 +1,13 @@
 """A built site under a sub-path of a local server."""
 
 import functools
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.helpers import ROOT
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -27,5 +31,18 @@ def served(site):
 def checked(page):
     """Press Check, and wait for the answer."""
     page.click("#run")
-    page.wait_for_selector("#answer .verdict")
+    page.wait_for_selector("#status:text-is('Done.')", timeout=400_000)
     return page.inner_text("#answer")
+
+
+def paste(page, code, inputs=""):
+    page.select_option("#example", "Your own code")
+    page.fill("#inputs", inputs)
+    page.focus("#code")
+    page.keyboard.press("Control+a")
+    page.keyboard.insert_text(code)
+
+
+def build(out, *flags, python=sys.executable):
+    command = [python, ROOT / "docs" / "build_site.py", out, *flags]
+    return subprocess.run(command, capture_output=True, text=True)

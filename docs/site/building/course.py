@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 
 from building.tools import ROOT, from_npm, put, run, wheels
-from tinynorm.course import editions, sources
+from tinynorm.course import editions, folder, sources
 from tinynorm.course.sources import NAMES, START, Cell, Notebook
 
 VERSION = "0.27.7"  # of the Pyodide that this JupyterLite's kernel is made for
@@ -24,12 +24,18 @@ DEPENDS = {
     "tinynorm": ["numpy", "matplotlib", "threadpoolctl", "tqdm", "sympy"],
     "sympy": ["mpmath"],
 }
-KERNEL = {"display_name": "Python (Pyodide)", "language": "python", "name": "python"}
+# Just what JupyterLite would write on opening a notebook. It would then save the notebook as the
+# learner's own, and no newer edition would reach them.
+KERNEL = {
+    "kernelspec": {"display_name": "Python (Pyodide)", "language": "python", "name": "python"},
+    "language_info": folder.KERNEL["language_info"]
+    | {"codemirror_mode": {"name": "python", "version": 3}, "version": "3.8"},
+}
 SETTINGS = {
     "@jupyterlab/docmanager-extension:plugin": {"autosaveInterval": 3},
     "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
     # A kernel holds some 200 MB, and nobody would think of ending it.
-    "@jupyterlab/notebook-extension:tracker": {"kernelShutdown": True},
+    "@jupyterlab/notebook-extension:tracker": {"kernelShutdown": True, "windowingMode": "none"},
 }
 # Matplotlib would say in red, in every lesson, that it is building its cache of fonts.
 AT_START = "import logging; logging.getLogger('matplotlib.font_manager').setLevel(logging.ERROR)"
@@ -39,7 +45,7 @@ NEEDS_A_MODEL = "15_norms_in_real_models"
 def build(out: Path, work: Path, wheel: Path, packages: Path | None) -> None:
     lock = python(out / "pyodide", work, wheel, packages)
     for path, notebook in notebooks().items():
-        metadata = notebook["metadata"] | {"kernelspec": KERNEL}
+        metadata = notebook["metadata"] | KERNEL
         put(work / "lite" / "files" / path, json.dumps(notebook | {"metadata": metadata}).encode())
     kernel = {
         "pyodideUrl": "./pyodide/pyodide.js",
@@ -146,8 +152,8 @@ def needed(entries: dict[str, dict]) -> set[str]:
     return set(names)
 
 
-def has(folder: Path, entry: dict) -> bool:
-    path = folder / entry["file_name"]
+def has(packages: Path, entry: dict) -> bool:
+    path = packages / entry["file_name"]
     return path.is_file() and digest(path) == entry["sha256"]
 
 

@@ -33,10 +33,17 @@ const app = window.jupyterapp;
 await app.restored;
 navigator.storage?.persist?.(); // asks the browser not to clear it when space runs short
 document.addEventListener("visibilitychange", () => saveAll(app));
+// The address names the notebook in front, so that a reload or a bookmark comes back to it.
+app.shell.currentChanged.connect((_, { newValue }) => {
+  const path = newValue?.context?.path;
+  if (path) history.replaceState(history.state, "", `?path=${encodeURIComponent(path)}`);
+});
+
+if (innerWidth < 800) app.shell.collapseLeft(); // or the list of files leaves no room for the lesson
 
 const bar = document.createElement("div");
 bar.id = "keeping";
-bar.style = "position: absolute; right: 8px; top: 2px; font: 13px var(--jp-ui-font-family)";
+bar.style = "position: absolute; z-index: 10; right: 8px; top: 2px; font: 13px var(--jp-ui-font-family)";
 bar.style.color = "var(--jp-ui-font-color1)";
 bar.innerHTML = `<style>@media (max-width: 900px) { #keeping span { display: none } }</style>
   <span>Your work lives in this browser.</span> <button>Download my work</button>`;

@@ -160,7 +160,7 @@ def line_at(file: str, lineno: int) -> str:
 
 def peak_bytes() -> int:
     """The most memory that this process has held, where the system tells."""
-    with suppress(ImportError):
+    with suppress(ImportError, AttributeError):
         import resource
 
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
