@@ -3,6 +3,7 @@
 Run, in the tinynorm folder: python -m benchmarks.checker SITE. It needs Playwright and Chromium.
 """
 
+import re
 import sys
 import tempfile
 import time
@@ -12,6 +13,8 @@ from tests.support import programs
 from tests.support.browser import page_at
 from tests.support.site import checked, paste, served
 from tinynorm.cli.diagnose import supervised
+
+MORE = re.compile("(import|from) (torch|scipy)")  # than NumPy
 
 if __name__ == "__main__":
     with served(Path(sys.argv[1]).resolve()) as (address, _), page_at("about:blank") as page:
@@ -23,7 +26,7 @@ if __name__ == "__main__":
             print(f"example {example + 1}: {time.perf_counter() - start:.1f} s")
             start = time.perf_counter()
 
-        runs, same = programs.runs(p for p in programs.FIRST if not programs.needs_torch(p)), 0
+        runs, same = programs.runs(p for p in programs.FIRST if not MORE.search(p.read_text())), 0
         for path, truth in runs:
             with tempfile.TemporaryDirectory() as folder:
                 program = programs.saved(path, truth, Path(folder))

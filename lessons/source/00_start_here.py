@@ -42,7 +42,7 @@ So keep a copy: **Download my work**, at the top right, gives you all of it as o
 
 # %% [markdown]
 r"""
-Your answers and pictures will be there, but Python will have forgotten everything that you ran, so a cell half way down would stop with a `NameError`. Click the cell where you left off, and choose **Run ▸ Run All Above Selected Cell**. It takes less than a minute.
+Your answers and pictures will be there, but Python will have forgotten everything that you ran, so a cell half way down would stop with a `NameError`. Click the cell where you left off, and choose **Run ▸ Run All Above Selected Cell**.
 
 ## When you are stuck
 
@@ -55,7 +55,7 @@ If a lesson behaves strangely, a variable has probably been given a new value. *
 
 # %% [markdown] tags=["browser"]
 r"""
-Python runs in this tab, more slowly than on your own machine: a lesson's first cell takes some seconds, and a cell that trains may take half a minute. A cell that never ends cannot be interrupted here, so choose **Kernel ▸ Restart Kernel**.
+Python runs in this tab, more slowly than on your own machine: a lesson's first cell takes some seconds, and a cell that trains may take half a minute, or in some electives a few minutes. A cell that never ends cannot be interrupted here, so choose **Kernel ▸ Restart Kernel**.
 
 A lesson that you have not touched is always the site's newest. For a clean copy of one that you have, rename yours and reload the page.
 """

@@ -530,7 +530,7 @@ source("norms/sync.py", "SyncBatchNormalize")
 
 # %% [markdown]
 r"""
-To try it, install tinynorm's `mpi` extra, save this as `shards.py`, and run `mpiexec -n 4 python shards.py` in a terminal. Every rank should report a difference of rounding size.
+A browser has no MPI, and nothing here needs it. To try it on your own machine, install tinynorm's `mpi` extra, save this as `shards.py`, and run `mpiexec -n 4 python shards.py` in a terminal. Every rank should report a difference of rounding size.
 
 ```python
 from mpi4py import MPI

@@ -46,7 +46,7 @@ def downloaded(page, folder):
 def test_the_first_and_the_last_of_the_core(visit, tmp_path):
     page = visit(f"lessons/{CORE[0]}.html")
     page.click("text=Do this lesson in your browser")
-    showing(page, FIRST).locator("text=the solution").first.click()
+    showing(page, FIRST).locator("a", has_text="the solution").first.click()
     area = showing(page, "01_solved")
     ran = lite.run_through(page)
     assert (lite.errors(ran), set(verdicts(ran).values())) == ([], {"right"})

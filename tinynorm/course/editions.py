@@ -68,7 +68,9 @@ def graded(check: str) -> str:
 def start_page(place: str = "local") -> Notebook:
     """How to work, the cell that shows progress, and the syllabus from the course's README."""
     elsewhere = "browser" if place == "local" else "local"
-    cells = [cell | {"metadata": {}} for cell in sources.read(START) if not tagged(cell, elsewhere)]
+    cells: list[Cell] = [
+        cell | {"metadata": {}} for cell in sources.read(START) if not tagged(cell, elsewhere)
+    ]
     readme = (sources.COURSE / "README.md").read_text(encoding="utf-8")
     return notebook("start", [*cells, prose(readme[readme.index("## Syllabus") :].strip())])
 

@@ -30,16 +30,23 @@ async function download(app) {
 
 while (!window.jupyterapp) await new Promise((go) => setTimeout(go, 100));
 const app = window.jupyterapp;
+// A link to a lesson also opens the list of files.
+app.commands.commandExecuted.connect((_, { id, result }) => {
+  if (id == "docmanager:show-in-file-browser") result.then(cameToFront);
+});
 await app.restored;
 navigator.storage?.persist?.(); // asks the browser not to clear it when space runs short
 document.addEventListener("visibilitychange", () => saveAll(app));
-// The address names the notebook in front, so that a reload or a bookmark comes back to it.
-app.shell.currentChanged.connect((_, { newValue }) => {
-  const path = newValue?.context?.path;
-  if (path) history.replaceState(history.state, "", `?path=${encodeURIComponent(path)}`);
-});
-
-if (innerWidth < 800) app.shell.collapseLeft(); // or the list of files leaves no room for the lesson
+async function cameToFront() {
+  const context = app.shell.currentWidget?.context;
+  if (!context) return;
+  await context.ready;
+  // The address names this notebook, so that a reload or a bookmark comes back to it.
+  history.replaceState(history.state, "", `?path=${encodeURIComponent(context.path)}`);
+  if (innerWidth < 800) app.shell.collapseLeft(); // or the list of files leaves it no room
+}
+app.shell.currentChanged.connect(cameToFront);
+cameToFront();
 
 const bar = document.createElement("div");
 bar.id = "keeping";
