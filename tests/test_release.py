@@ -30,7 +30,7 @@ def test_its_doc_examples_run(tmp_path, monkeypatch):
 
 def parameters(signature):
     """Those that go by position, in order, and the set of those that go by name alone."""
-    plain, stars, rest = signature.strip("()").partition("**")
+    plain, stars, rest = signature[1:-1].partition("**")
     by_position, _, by_name = plain.partition("*, ")
     return by_position.rstrip(", "), {*by_name.split(", "), stars + rest} - {""}
 

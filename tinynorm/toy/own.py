@@ -35,7 +35,7 @@ def from_file(name: str) -> Callable[[int], Module]:
     """Run mine.py, and give its ScaleNorm, for "mine.py:ScaleNorm"."""
     file, _, wanted = name.rpartition(":")
     path = Path(file).expanduser()
-    if path.suffix != ".py" or not wanted:
+    if path.suffix.lower() != ".py" or not wanted:
         raise ValueError(f"name a file and a class in it, as in mine.py:ScaleNorm, not {name}")
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {file}, from which to take {wanted}")
