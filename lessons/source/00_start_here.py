@@ -35,7 +35,7 @@ To stop, save and choose **File ▸ Shut Down**. To come back, run the same `tin
 r"""
 ## Stopping, and coming back
 
-**Your work lives in this browser,** and is sent nowhere. It is saved every few seconds, so just close the tab. To come back, open the same link in the same browser. A private window forgets your work, and so does clearing the browser's data. Safari may clear it after a week without a visit.
+**Your work lives in this browser,** and is sent nowhere. It saves itself a few seconds after each change, and the browser asks before you close a tab too early. To come back, open the same link in the same browser. A private window forgets your work, and so does clearing the browser's data. Safari may clear it after a week without a visit.
 
 So keep a copy: **Download my work**, at the top right, gives you all of it as one zip file, which you can also hand in. To bring a notebook back, unzip it and drag it onto the list of files. To go on on your own machine, install tinynorm, and run `tinynorm lessons` in the unzipped folder.
 """
@@ -57,7 +57,7 @@ If a lesson behaves strangely, a variable has probably been given a new value. *
 r"""
 Python runs in this tab, more slowly than on your own machine: a lesson's first cell takes some seconds, and a cell that trains may take half a minute, or in some electives a few minutes. A cell that never ends cannot be interrupted here, so choose **Kernel ▸ Restart Kernel**.
 
-A lesson that you have not touched is always the site's newest. For a clean copy of one that you have, rename yours and reload the page.
+A lesson that you have not touched is always the site's newest. For a clean copy of one that you have, rename yours and reload the page. Its marks then start afresh.
 """
 
 # %% [markdown] tags=["local"]

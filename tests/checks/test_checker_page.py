@@ -144,6 +144,14 @@ def test_a_layers_own_weights_are_checked(ask):
     assert "is right" in right and "is wrong" in wrong
 
 
+def test_a_forward_that_keeps_a_running_mean_is_derived(ask):
+    code = """def f(x, state):
+        mu = x.mean(0)
+        state["mean"] = 0.9 * state.get("mean", 0) + 0.1 * mu
+        return (x - mu) ** 2"""
+    assert "Here is its backward" in ask(code, "x=(4, 6), state={}")[0]
+
+
 def test_a_forward_with_a_cache_and_a_helper_is_derived(ask):
     code = "def f(x):\n    y = x / size(x)\n    return y, x\n"
     code += "def size(x):\n    return np.sqrt((x * x).sum(1, keepdims=True))"

@@ -150,6 +150,21 @@ def test_a_scripts_verdict_comes_first_and_its_line_is_scrolled_to(visit):
     assert editor["y"] < line["y"] < editor["y"] + editor["height"]
 
 
+def test_a_layers_own_weights_and_a_scripts_plots(visit):
+    """The checker's Python is newer than the tests', and has no Matplotlib."""
+    page = visit("docs/checker.html")
+    code = """class Linear:
+        def __init__(self): self.W = np.random.randn(6, 3)
+        def forward(self, x): self.x = x; return x @ self.W
+        def backward(self, dy): dx = dy @ self.W.T; self.W -= 0.1 * {}.T @ dy; return dx"""
+    for x, verdict in [("self.x", "is right"), ("abs(self.x)", "is wrong")]:
+        paste(page, code.format(x), "x=(4, 6)")
+        assert verdict in checked(page).partition("\n")[0]
+    script = (ROOT / "examples" / "two_layers.py").read_text().replace("np.tanh(h) **", "h **")
+    paste(page, f"import matplotlib.pyplot as plt\n{script}fig, ax = plt.subplots()\nax.plot(x)")
+    assert "is right" in checked(page).partition("\n")[0]
+
+
 def test_the_checker_with_troublesome_code(visit):
     page = visit("docs/checker.html")
     paste(page, "secret = 1\nwhile True: pass", "x=(3,)")

@@ -94,6 +94,12 @@ def test_work_lasts_and_can_be_taken_away(site, tmp_path):
                 assert "1 wrong" in json.dumps(lite.run_through(page))
                 do(page, "docmanager:save")
                 folder = downloaded(page, tmp_path)
+                lite.opened(other := page.context.new_page(), address, SECOND)
+                assert page.is_visible("text=open in another tab")
+                upload = {"name": SECOND, "mimeType": "text/plain", "buffer": texts[0]}
+                other.set_input_files("input[type=file]", upload)
+                other.click("button:has-text('Overwrite')")
+                other.wait_for_selector(".jp-Notebook h1:has-text('1. The tape')")
         finally:
             for path, text in zip(newer, texts):
                 path.write_bytes(text)

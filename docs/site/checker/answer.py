@@ -8,8 +8,10 @@ import copy
 import functools
 import io
 import json
+import sys
 import tempfile
 import traceback
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,14 +20,26 @@ import numpy as np
 import pasted
 
 import tinynorm as tn
+from tinynorm.checks.conventions.doubts import AS_A_PROGRAM
 from tinynorm.checks.conventions.meeting import has_own_backward
+from tinynorm.checks.usercode.shield import Blank
 
 Blocks = list[tuple]
 SCRIPT = "your_code.py"
+AS_A_SCRIPT = (
+    "For a whole script, empty the two fields under the code. Any layer can be checked so too: "
+    "end your code with lines that run its forward and its backward."
+)
+PLOTTING = "matplotlib matplotlib.pyplot matplotlib.cm mpl_toolkits mpl_toolkits.mplot3d seaborn"
 SECONDS = 90  # for the search: a browser is slow, the verdict is shown first, and there is a Stop
 
 
 def as_json(code: str, inputs: str, layer: str, early: Callable[[str], object]) -> str:
+    for (
+        name
+    ) in PLOTTING.split():  # a check draws nothing anyway, so their imports need only succeed
+        sys.modules[name] = module = types.ModuleType(name)
+        vars(module).update(__file__=None, __path__=[], __getattr__=lambda _: Blank())
     return json.dumps(answer(code, inputs, layer, lambda blocks: early(json.dumps(blocks))))
 
 
@@ -43,6 +57,8 @@ def answer(code: str, inputs: str = "", layer: str = "", early: Callable = id) -
         if skipped and (isinstance(error, NameError) or "no forward" in str(error)):
             error, notes = skipped.pop(0), []  # which is then the likely cause
         blocks = trouble(error, bool(notes))
+    if blocks[0][2] == "not judged" and (inputs.strip() or layer.strip()):
+        notes.append(("text", AS_A_SCRIPT))
     return blocks + notes + [("text", f"Passed over: {trouble(e)[0][1]}") for e in skipped[:3]]
 
 
@@ -89,8 +105,15 @@ def described(item: tuple[str, Any]) -> str:
 
 def derivation(subject: Any, forward: Callable, y: Any, inputs: tuple, options: dict) -> Blocks:
     has_cache = isinstance(y, tuple | list) and len(y) == 2
-    if has_cache:
-        y, subject = y[0], functools.wraps(forward)(lambda *a, **k: forward(*a, **k)[0])
+
+    @functools.wraps(forward)
+    def alone(*inputs: Any, **options: Any) -> Any:
+        """Without its cache, and without what it leaves in a dict, such as a running mean."""
+        y = forward(*inputs, **{k: dict(v) if type(v) is dict else v for k, v in options.items()})
+        return y[0] if has_cache else y
+
+    if has_cache or dict in map(type, options.values()):
+        y, subject = y[0] if has_cache else y, alone
     check_result(y[0] if isinstance(y, tuple) else y)
     written = tn.write_backward(subject, inputs, options=options)
     blocks: Blocks = [("verdict", "Here is its backward pass, checked on fresh inputs.", "derived")]
@@ -126,7 +149,12 @@ def check_result(y: Any) -> None:
 
 
 def diagnosis(found: Any) -> Blocks:
-    headline, *why = found._headline().replace(pasted.FILE, "your code").split("\n")
+    headline, *why = (
+        found._headline()
+        .replace(pasted.FILE, "your code")
+        .replace(f"\n{AS_A_PROGRAM}", "")
+        .split("\n")
+    )
     blocks: Blocks = [("verdict", headline, found.verdict)]
     blocks += [("plain", "\n".join(why))] * bool(why)
     for finding in found.findings:

@@ -147,6 +147,7 @@ function edited() {
 const editor = editorIn($("editor"), edited, check);
 $("example").onchange = choose;
 $("restore").onclick = () => {
+  if (!confirm("Replace the code in the editor with the example as it was?")) return;
   const { code, inputs } = chosen().dataset;
   [$("inputs").value, $("layer").value] = [inputs, ""];
   editor.replace(code); // which Ctrl+Z undoes

@@ -28,6 +28,19 @@ async function download(app) {
   Object.assign(document.createElement("a"), { href, download: `${FOLDER}.zip` }).click();
 }
 
+// Two tabs would save over each other's work. So the newest has the course, and the other steps back.
+const tabs = new BroadcastChannel(location.pathname);
+tabs.postMessage("opened");
+tabs.onmessage = () => {
+  tabs.close();
+  const notice = document.createElement("dialog");
+  notice.innerHTML = "<p>The course is now open in another tab.</p><button>Work here instead</button>";
+  notice.querySelector("button").onclick = notice.onclose = () => location.reload();
+  document.body.append(notice);
+  notice.showModal();
+  if (window.jupyterapp) saveAll(window.jupyterapp);
+};
+
 while (!window.jupyterapp) await new Promise((go) => setTimeout(go, 100));
 const app = window.jupyterapp;
 // A link to a lesson also opens the list of files.
@@ -35,6 +48,16 @@ app.commands.commandExecuted.connect((_, { id, result }) => {
   if (id == "docmanager:show-in-file-browser") result.then(cameToFront);
 });
 await app.restored;
+
+// An upload, which alone comes in base64, must reach a notebook that is open, or that would undo it.
+const { contents } = app.serviceManager;
+const save = contents.save.bind(contents);
+contents.save = async (path, options) => {
+  const saved = await save(path, options);
+  if (options.format == "base64" && !(options.chunk > 0))
+    for (const { context } of app.shell.widgets("main")) if (context?.path == path) await context.revert();
+  return saved;
+};
 navigator.storage?.persist?.(); // asks the browser not to clear it when space runs short
 document.addEventListener("visibilitychange", () => saveAll(app));
 async function cameToFront() {

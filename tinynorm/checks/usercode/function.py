@@ -112,6 +112,8 @@ class Function:
 
     def variable(self, put: Callable[[Any], None], name: str, x: Any) -> None:
         is_code = isinstance(x, type | types.ModuleType) or hasattr(type(x), "__get__")
+        # These hold an object or arguments, though from Python 3.13 on they have a __get__ too.
+        is_code = is_code and not isinstance(x, types.MethodType | functools.partial)
         if not is_code and not name.startswith(("__", "_abc_")):
             self.places.append((put, x))
         if is_code or not name.startswith("__"):
