@@ -109,3 +109,9 @@ def test_a_checkpoint_runs_no_file_and_keeps_no_folder(tmp_path, capsys, monkeyp
     assert not Path("ran").exists() and b"secret" not in Path("m").read_bytes()
     assert main(["train", "--resume", "m", "--norm", "mine.py:ScaleNorm"]) == 0
     assert saved.read("m").history.step_loss == saved.read("whole").history.step_loss
+
+
+def test_on_either_device_and_with_a_name_twice(device):
+    flags = ["--text", "own.txt", "--device", device, "--save", "m", *QUICK]
+    assert main(["train", "transformer", "--norm", "rms,mine.py:ScaleNorm,rms", *flags]) == 0
+    assert saved.read("m").settings["norm"] == "rms,mine.py:ScaleNorm" and "norm.g" in tn.load("m")

@@ -97,7 +97,9 @@ def test_work_lasts_and_can_be_taken_away(site, tmp_path):
                 lite.opened(other := page.context.new_page(), address, SECOND)
                 assert page.is_visible("text=open in another tab")
                 upload = {"name": SECOND, "mimeType": "text/plain", "buffer": texts[0]}
-                other.set_input_files("input[type=file]", upload)
+                with other.expect_file_chooser() as chooser:
+                    other.get_by_title("Upload Files").first.click()
+                chooser.value.set_files(upload)
                 other.click("button:has-text('Overwrite')")
                 other.wait_for_selector(".jp-Notebook h1:has-text('1. The tape')")
         finally:

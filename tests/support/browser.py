@@ -52,7 +52,7 @@ def page_at(address, height=1000, profile=""):
         options = {"executable_path": BROWSER, "viewport": {"width": 1280, "height": height}}
         browser = playwright.chromium.launch_persistent_context(profile, **options)
         page = browser.pages[0]
-        page.set_default_timeout(120_000)
+        browser.set_default_timeout(120_000)
         page.goto(address)
         yield page
         browser.close()

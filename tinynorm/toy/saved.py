@@ -46,7 +46,8 @@ class Run:
 
 def without_folders(norms: str) -> str:
     """The list of norms as a checkpoint keeps it: with a file's name, and not its place."""
-    return ",".join(re.sub(r".*[/\\]", "", name.strip()) for name in norms.split(","))
+    names = dict.fromkeys(name.strip() for name in norms.split(","))
+    return ",".join(re.sub(r".*[/\\]", "", name) for name in names)
 
 
 def build(settings: dict[str, Any], norm: str | Maker) -> Module:
