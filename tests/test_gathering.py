@@ -122,7 +122,7 @@ def test_helpers_come_along_and_keep_their_own_meanings(tmp_path):
     )
     assert "(g - mean(g) - self.x_hat * mean(g * self.x_hat))" in text
     assert text.count("import math") == text.count("def train_2(dy, mean=None)") == 1
-    assert not any(unused in text for unused in ("import os", "grad_beta", scratch))
+    assert not any(unused in text for unused in ("import os", "grad_beta", "YOUR CODE", scratch))
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,8 @@ def solutions(names: list[str]) -> dict[str, Piece]:
 
 
 def read(cells: list[str]) -> list[Statement]:
-    """The library has an `Op` of its own."""
+    """The library has an `Op` of its own, and no use for the mark of a blank."""
+    cells = [re.sub(r"(?m)^ *# YOUR CODE HERE\n", "", cell) for cell in cells]
     return statements_of([re.sub(r"\b(?:tn|tinynorm)\.Op\b", "Op", cell) for cell in cells])
 
 
