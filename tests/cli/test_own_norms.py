@@ -8,6 +8,7 @@ import pytest
 
 import tinynorm as tn
 from tests.support.helpers import ROOT
+from tests.support.stopping import stop_after_first_save
 from tinynorm import toy
 from tinynorm.cli import main
 from tinynorm.toy import comparing, saved
@@ -93,15 +94,7 @@ def test_a_checkpoint_runs_no_file_and_keeps_no_folder(tmp_path, capsys, monkeyp
         "2",
     ]
     main([*command, "--save", "whole"])
-    write = saved.write
-
-    def stop(run, path):
-        write(run, path)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(saved, "write", stop)
-        assert main([*command, "--save", "m"]) == 130
+    stop_after_first_save([*command, "--save", "m"], monkeypatch)
     Path("ran").unlink()
     with pytest.raises(ValueError, match="never runs a file"):
         toy.load("m")

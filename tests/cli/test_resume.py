@@ -5,9 +5,9 @@ import pytest
 
 import tinynorm as tn
 from tests.support.helpers import normal
+from tests.support.stopping import stop_after_first_save
 from tinynorm import nn, optim, toy
 from tinynorm.cli import main
-from tinynorm.toy import saved
 
 
 @pytest.fixture(autouse=True)
@@ -24,20 +24,10 @@ def same(a, b):
     "flags", ["--norm none,batch --lr 0.1", "transformer --text own.txt --qk-norm --clip 1"]
 )
 def test_bit_for_bit(flags, monkeypatch, capsys):
-    command, write = (
-        ["train", *flags.split(), "--epochs", "3", "--seed", "4", "--save"],
-        saved.write,
-    )
+    command = ["train", *flags.split(), "--epochs", "3", "--seed", "4", "--save"]
     assert main([*command, "whole"]) == 0
     whole = capsys.readouterr().out
-
-    def stop(run, path):
-        write(run, path)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(saved, "write", stop)
-        assert main([*command, "part"]) == 130
+    stop_after_first_save([*command, "part"], monkeypatch)
     assert not same(tn.load("part"), tn.load("whole")) and capsys.readouterr()
     assert main(["train", "--resume", "part"]) == 0
     assert same(tn.load("part"), tn.load("whole"))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.helpers import ROOT, python
+from tests.support.stopping import stop_after_first_save
 from tinynorm import toy
 from tinynorm.cli import main
 from tinynorm.toy import saved
@@ -24,15 +25,7 @@ def train(flags):
 
 
 def stopped(flags, monkeypatch):
-    write = saved.write
-
-    def stop(run, path):
-        write(run, path)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(saved, "write", stop)
-        assert train(flags) == 130
+    stop_after_first_save(["train", *flags.split()], monkeypatch)
 
 
 def folder():

@@ -81,11 +81,12 @@ class Kept:
 
     def __init__(self, settings: dict, saver: Saver | None, stopped: saved.Run | None) -> None:
         self.settings, self.saver, self.stopped = settings, saver, stopped
-        self.history: History | None = None
+        self.has_run = False
 
     def __call__(self, model: Module, *data: Any, optimizer: Any, **options: Any) -> History:
-        if self.history is not None:
+        if self.has_run:
             return fit(model, *data, optimizer=optimizer, **options)
+        self.has_run = True
         if self.stopped:
             model.load_state_dict(self.stopped.weights)
             optimizer.load_state_dict(self.stopped.optimizer)
@@ -101,7 +102,7 @@ class Kept:
             if self.saver and is_sound and not run.is_finished:
                 self.saver.epoch(run)
 
-        history = self.history = fit(model, *data, optimizer=optimizer, after_epoch=keep, **options)
+        history = fit(model, *data, optimizer=optimizer, after_epoch=keep, **options)
         if self.saver and not (history.diverged or never_recovered(history)):
             self.saver.finish(so_far(history))
         return history

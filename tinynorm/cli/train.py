@@ -189,7 +189,7 @@ def norms_in(typed: str | None, settings: dict[str, Any]) -> dict[str, Any]:
             saved.build(settings, name)
         except ValueError as error:
             raise ValueError(f"{error}. Name a class of your own as in mine.py:MyNorm.") from None
-    return {name: own.from_file(name) if own.is_in_a_file(name) else name for name in names}
+    return {name: own.resolved(name) for name in names}
 
 
 def found(name: str, checkpoint: Path) -> Path:

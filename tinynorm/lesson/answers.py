@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tinynorm.checks.usercode.script import without_magics
+from tinynorm.checks.usercode.text import shared_in
 
 # Such as `MyOp.backward = mine`, `options["axis"] = 0` or `axes.append(0)`.
 CHANGE = re.compile(r"(\w+)(?:(?:\.\w+|\[.*?\])+ \S?= |\.(?:append|extend|insert|add|update)\()")
@@ -30,11 +31,7 @@ class Statement:
             self.binds.add(change[1])
         if isinstance(self.node, ast.For | ast.While):  # what a loop leaves behind is an accident
             self.binds.clear()
-        inner = top.get_children()
-        for table in inner:
-            inner += table.get_children()
-        # What its functions read, they read later: when they are called.
-        self.calls = {s.get_name() for t in inner for s in t.get_symbols() if s.is_global()}
+        self.calls = shared_in(top)  # which are read later, when its functions are called
 
     @property
     def is_import(self) -> bool:
@@ -124,8 +121,9 @@ def versions_of(name: str, statements: list[Statement], given: Collection[str]) 
     """
     for i in reversed([i for i, statement in enumerate(statements) if name in statement.binds]):
         after_its_cell = sum(statement.cell <= statements[i].cell for statement in statements)
-        for called_at in (after_its_cell, len(statements)):
-            yield needed_by(i, called_at, statements, given)
+        yield (first := needed_by(i, after_its_cell, statements, given))
+        if (last := needed_by(i, len(statements), statements, given)) != first:
+            yield last
 
 
 def needed_by(

@@ -19,7 +19,7 @@ import numpy as np
 
 from tinynorm import files
 from tinynorm.course import editions, sources, versions
-from tinynorm.course.sources import CORE, EXERCISE
+from tinynorm.course.sources import CORE
 from tinynorm.lesson.answers import Statement, statements_of, versions_of
 from tinynorm.lesson.exercising import results_of
 from tinynorm.tables import table
@@ -102,13 +102,13 @@ def is_as_written(path: Path) -> bool:
 def solutions(names: list[str]) -> dict[str, Piece]:
     found = {}
     for lesson in CORE[:-1]:
-        exercise = ""
-        for cell in editions.for_class(lesson):
-            exercise = heading[2] if (heading := EXERCISE.search(cell["source"])) else exercise
-            if cell["cell_type"] == "code" and editions.SOLUTION.search(cell["source"]):
-                for statement in read([editions.SOLUTION.sub(r"\2", cell["source"])]):
-                    for name in statement.binds & set(names):
-                        found[name] = Piece(name, lesson, exercise, [statement])
+        for cell in editions.cut(lesson, r"\2", r"\2"):  # with each solution in place
+            kind, _, exercise = (
+                cell["metadata"].get("nbgrader", {}).get("grade_id", "").partition("-")
+            )
+            for statement in read([cell["source"]]) if kind == "answer" else ():
+                for name in statement.binds & set(names):
+                    found[name] = Piece(name, lesson, exercise, [statement])
     return {name: found[name] for name in names}
 
 

@@ -36,10 +36,7 @@ def compare(
     """
     norms, rates = labelled(norms), [lr] if isinstance(lr, Real) else lr
     rates = [number("lr", rate) for rate in dict.fromkeys(rates)]  # type: ignore[arg-type]
-    for name, norm in norms.items():
-        norms[name] = (
-            own.from_file(norm) if isinstance(norm, str) and own.is_in_a_file(norm) else norm
-        )
+    norms = {name: own.resolved(norm) for name, norm in norms.items()}
     first = whole_number("seed", seed, least=0)
     each_seed = range(first, first + whole_number("seeds", seeds))
     if not rates:
@@ -82,7 +79,7 @@ def compare(
             notes.append(
                 f"For {', '.join(ends)} that is at an end, so a rate beyond may be better."
             )
-    return Comparison([best[name] for name in norms], [*filter(None, notes)])
+    return Comparison([best[name] for name in norms], notes)
 
 
 def labelled(norms: Any) -> dict[str, Any]:

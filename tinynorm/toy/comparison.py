@@ -39,8 +39,15 @@ class Runs:
         curves = [getattr(history, figure) for history in self.histories if not history.diverged]
         return np.array([curve[-1] for curve in curves if curve])
 
+    def by_seed(self) -> np.ndarray:
+        """Each seed's last held-out loss, or NaN if it diverged."""
+        return np.array([np.nan if h.diverged else h.test_loss[-1] for h in self.histories])
+
+    def mean_loss(self) -> float:
+        return self.final().mean() if len(self.final()) else math.inf
+
     def rank(self) -> tuple[int, float]:
-        return self.diverged, self.final().mean() if len(self.final()) else math.inf
+        return self.diverged, self.mean_loss()
 
     def cell(self, figure: str) -> str:
         values, form = self.final(figure), ".1%" if figure == "test_accuracy" else ".4f"
@@ -73,7 +80,7 @@ class Comparison:
             return "\n\n".join(filter(None, [table(rows), "\n".join(self.notes)]))
         rows[0].append("diverged")
         key = f"Mean ± spread (standard deviation) over {seeds} seeds, less any that diverged."
-        ranked = sorted(self.runs, key=lambda runs: runs.rank()[1])
+        ranked = sorted(self.runs, key=Runs.mean_loss)
         gaps = [gap(a, b, self._bar) for a, b in combinations(ranked, 2)]
         gaps = [["held-out loss", "gap", "beside the spread", "seed by seed"], *gaps]
         notes = "\n".join([key, *self.notes])
@@ -97,12 +104,9 @@ class Comparison:
         has_seeds = len(self.runs[0].histories) > 1
         fig = training_panels(named, with_room=has_seeds)
         if has_seeds:
-            best = min(self.runs, key=lambda runs: runs.rank()[1])
+            best = min(self.runs, key=Runs.mean_loss)
             remarks = [remark(runs, best, self._bar) for runs in self.runs]
-            losses = [
-                [np.nan if h.diverged else h.test_loss[-1] for h in r.histories] for r in self.runs
-            ]
-            final_losses(fig, words, np.array(losses), remarks)
+            final_losses(fig, words, np.array([runs.by_seed() for runs in self.runs]), remarks)
         return fig
 
 
@@ -112,10 +116,8 @@ def spread(values: np.ndarray) -> float:
 
 def pairs_of(one: Runs, other: Runs) -> np.ndarray:
     """Their last held-out losses, in two rows, for each seed from which neither diverged."""
-    both = [
-        (a, b) for a, b in zip(one.histories, other.histories) if not (a.diverged or b.diverged)
-    ]
-    return np.reshape([(a.test_loss[-1], b.test_loss[-1]) for a, b in both], (-1, 2)).T
+    both = np.array([one.by_seed(), other.by_seed()])
+    return both[:, ~np.isnan(both).any(axis=0)]
 
 
 def gap(one: Runs, other: Runs, bar: float) -> list[str]:

@@ -23,7 +23,7 @@ def as_objects(y: Any) -> np.ndarray:
 def numbered(name: str, y: Any, classes: list[str]) -> Any:
     """With each word's place in `classes` for that word."""
     labels, numbers = as_objects(y), {word: i for i, word in enumerate(classes)}
-    if not classes and not words_in(y):
+    if not classes and not words_in(labels):
         return y
     for label in labels.flat if labels.size else np.ravel(y)[:1]:
         if label not in numbers:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tinynorm.checks.conventions.doubts import AS_A_PROGRAM
 from tinynorm.checks.gradcheck.check import gradcheck
 from tinynorm.checks.usercode.run import place_of
 from tinynorm.checks.usercode.script import parts_of
@@ -29,6 +30,11 @@ SAMPLES = 6  # in the batch on which a norm is tried
 def is_in_a_file(name: str) -> bool:
     """Whether a norm's name is like mine.py:ScaleNorm, and not like layer."""
     return ":" in name or name.endswith(".py")
+
+
+def resolved(norm: Any) -> Any:
+    """The class that a name like mine.py:ScaleNorm stands for. Any other norm stays as it is."""
+    return from_file(norm) if isinstance(norm, str) and is_in_a_file(norm) else norm
 
 
 def from_file(name: str) -> Callable[[int], Module]:
@@ -118,7 +124,7 @@ def examine(name: str, model: Module, classes: set[type], train: Any, loss: Any)
                 f"nothing was trained, because {what}, has a wrong gradient.\n{told}\n"
                 "If a value is meant to count as a constant, mark it with tn.stop_gradient."
             )
-        doubts += [] if report else [str(report).partition("\nTo have it checked")[0]]
+        doubts += [] if report else [str(report).partition(f"\n{AS_A_PROGRAM}")[0]]
     if doubts:
         return f"The gradient of {name} was not judged. {doubts[0]}"
     return f"The gradient of {name} was checked, and is right." + layout(model)

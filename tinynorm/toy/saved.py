@@ -108,8 +108,6 @@ def load(path: str | os.PathLike, norm: str | Maker | None = None) -> Any:
             f"{path} was trained with {name!r:.80}, and a checkpoint never runs a file by itself. "
             f"If you trust that file, name it: toy.load(path, norm={name!r:.80})"
         )
-    if isinstance(norm, str) and own.is_in_a_file(norm):
-        norm = own.from_file(norm)
-    model = own.built(functools.partial(build, run.settings), norm or name)
+    model = own.built(functools.partial(build, run.settings), own.resolved(norm) or name)
     model.load_state_dict(run.weights)
     return model.eval()

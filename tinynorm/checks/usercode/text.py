@@ -44,10 +44,7 @@ class Text:
     @cached_property
     def shared(self) -> set[str]:
         """The global variables that its functions use."""
-        tables = symtable.symtable(ast.unparse(self.tree), self.file, "exec").get_children()
-        for table in tables:
-            tables += table.get_children()
-        return {s.get_name() for table in tables for s in table.get_symbols() if s.is_global()}
+        return shared_in(symtable.symtable(ast.unparse(self.tree), self.file, "exec"))
 
     def span(self, node: Any) -> tuple[int, int]:
         def offset(lineno: int, column: int) -> int:  # a tree counts columns in bytes
@@ -108,6 +105,14 @@ class Text:
             bare, kept = (BRACKETS.sub(form, text, 1) for form in (r"\1", r"(\1)"))
             text = bare if tree(bare) == tree(kept) and "\n" not in bare else kept
         return Change(self.file, change.start, change.stop, text)
+
+
+def shared_in(top: symtable.SymbolTable) -> set[str]:
+    """The global variables that the functions and classes within it use."""
+    tables = top.get_children()
+    for table in tables:
+        tables += table.get_children()
+    return {s.get_name() for table in tables for s in table.get_symbols() if s.is_global()}
 
 
 def bracket(text: str) -> str:
