@@ -53,7 +53,7 @@ def test_a_recorded_pass_takes_only_the_vectors_that_are_not_tied():
             tn.jvp(fn, a, v)
 
 
-@pytest.mark.parametrize("shape", [(4, 8), (16, 32)])
+@pytest.mark.parametrize("shape", [(4, 8), (16, 32), (32, 128)])
 def test_whitening_a_batch_with_fewer_samples_than_features(shape):
     def zca(x):
         centered = x - x.mean(0)

@@ -83,7 +83,9 @@ def limit(
     eps = float(np.finfo(record.dtype).eps)
     if not cares <= max(32 * y.shape[-1] * eps, 1e-8) * (size + largest(mean * room(record))):
         raise Tied()
-    return mean, eps**0.5 * (largest(mean) + largest(dy[..., 1:, :] / room(record))) / share**0.5
+    # The more values share the nudge, the smaller the gaps by which our own rounding is divided.
+    rounding = max(eps**0.5, y.shape[-1] * np.finfo(np.float64).eps ** 0.5)
+    return mean, rounding * (largest(mean) + largest(dy[..., 1:, :] / room(record))) / share**0.5
 
 
 def response(record: Record, moves: Gradients, start: Gradients, lift: Callable) -> Array:
