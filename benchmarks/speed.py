@@ -2,12 +2,12 @@
 
 A norm meets the faster of eager PyTorch and torch.compile, which needs a C++ compiler.
 
-Run: python benchmarks/speed.py [norms] [steps] [memory] [scaling] [profile] [--plot FILE]
+Run: python benchmarks/speed.py [norms] [steps] [memory] [profile] [--plot FILE]
 """
 
 import argparse
 import cProfile
-import functools
+import math
 import statistics
 import tracemalloc
 from collections import Counter
@@ -16,8 +16,6 @@ from unittest import mock
 import numpy as np
 import torch
 import workloads
-from overhead import chain
-from threadpoolctl import threadpool_limits
 from timing import Timing, machine, race, seconds
 
 import tinynorm as tn
@@ -39,34 +37,44 @@ def finishing(fn, device):
 
 
 def norms(device):
-    print(f"\n{TIMES} {'compiled':>12}{RATIO}")
+    print(f"\n{TIMES} {'compiled':>12}{RATIO}{'   over the floor' * (device == 'cpu')}")
     timings = {}
     for case in workloads.norm_cases():
         runners = [workloads.norm(library, *case, device) for library in (tn, torch)]
         runners.append(workloads.norm(torch, *case, device, compiled=True))
-        timings[case] = race(*(finishing(fn, device) for fn in runners), rounds=5)
-        print(f"{label(*case):44}{timings[case]}", flush=True)
-    by_round = [statistics.geometric_mean(r) for r in zip(*(t.ratios for t in timings.values()))]
-    ratios = [timing.ratio for timing in timings.values()]
-    print(
-        f"geometric mean {statistics.geometric_mean(ratios):.2f} ({min(by_round):.2f} to "
-        f"{max(by_round):.2f} by round; target 0.6), worst {max(ratios):.2f} (target 1.0)"
-    )
+        timing = timings[case] = race(*(finishing(fn, device) for fn in runners), rounds=7)
+        floor = statistics.median(seconds(workloads.floor(case[1])) for _ in range(3))
+        over = f"{statistics.median(timing.ours) / floor:14.1f}" * (device == "cpu")
+        print(f"{label(*case):44}{timing}{over}", flush=True)
+    summary("up to 3 million numbers", {c: t for c, t in timings.items() if is_usual(c)})
+    summary("larger", {c: t for c, t in timings.items() if not is_usual(c)})
     return timings
+
+
+def is_usual(case):
+    return math.prod(case[1]) <= workloads.USUAL
+
+
+def summary(title, timings):
+    ratios = {label(*case): timing.ratio for case, timing in timings.items()}
+    by_round = [statistics.geometric_mean(r) for r in zip(*(t.ratios for t in timings.values()))]
+    worst = max(ratios, key=ratios.get)
+    print(
+        f"{title}: geometric mean {statistics.geometric_mean(ratios.values()):.2f} "
+        f"({min(by_round):.2f} to {max(by_round):.2f} by round); worst {ratios[worst]:.2f}, "
+        f"{worst}; {sum(r > 1 for r in ratios.values())} of {len(ratios)} are over 1"
+    )
 
 
 def steps(device):
     print(f"\n{TIMES}{RATIO}")
-    pairs = {"a chain of 300 small ops": (chain(tn), chain(torch), 0.9)} if device == "cpu" else {}
-    for name, target in workloads.STEPS.items():
-        pairs[f"training step: {name}"] = (*workloads.steps(name, device), target)
+    pairs = {f"training step: {name}": workloads.steps(name, device) for name in workloads.STEPS}
+    if device == "cpu":
+        pairs["a chain of 300 small ops"] = workloads.chain(tn), workloads.chain(torch)
     timings = {}
-    for name, (ours, theirs, target) in pairs.items():
-        with threadpool_limits(1, "blas"):  # for the whole step, as in toy.fit
-            timings[name] = race(ours, theirs, rounds=11)
-        print(f"{name:44}{timings[name]}   target {target}", flush=True)
-        if name.startswith("training") and device == "cpu":
-            print(f"{'    outside toy.fit':44}{race(ours, theirs, rounds=11)}", flush=True)
+    for name, pair in pairs.items():
+        timings[name] = race(*pair, rounds=31)
+        print(f"{name:44}{timings[name]}", flush=True)
     return timings
 
 
@@ -84,52 +92,23 @@ def traced(fn):
 def memory():
     print(f"\n{'KB kept for backward, beyond x and y':44}    kernel  plain op composite         x")
     for name, (shapes, _) in workloads.NORMS.items():
-        forward, x_bytes = (
-            workloads.norm(tn, name, shapes[1], False).forward,
-            4 * np.prod(shapes[1]),
-        )
-        row = f"{label(name, shapes[1], False):44}"
+        forward = workloads.norm(tn, name, shapes[2], False).forward
+        row, x_bytes = f"{label(name, shapes[2], False):44}", 4 * math.prod(shapes[2])
         for mode in (tn.use_kernels(True), tn.use_kernels(False), tn.decompose()):
             with mode:
                 row += f"{(traced(forward)[0] - x_bytes) / 1e3:10.0f}"
         print(f"{row}{x_bytes / 1e3:10.0f}")
 
 
-def scaling():
-    print(
-        f"\n{'at ten times the size, over the usual':44}{'time':>10}{'copying':>10}{'memory':>10}"
-    )
-
-    def growth(build):
-        usual, large = (
-            (statistics.median(seconds(fn) for _ in range(3)), traced(fn)[1])
-            for fn in map(build, (1, 10))
-        )
-        return large[0] / usual[0], large[1] / usual[1]
-
-    copying = functools.cache(lambda n, *rest: growth(lambda k: workloads.moving((k * n, *rest))))
-    for name, (n, *rest), last in workloads.norm_cases():
-        time, peak = growth(
-            lambda k, c=(name, n, rest, last): workloads.norm(tn, c[0], (k * c[1], *c[2]), c[3])
-        )
-        figures = f"{time:10.1f}{copying(n, *rest)[0]:10.1f}{peak:10.1f}"
-        print(f"{label(name, (n, *rest), last):44}{figures}", flush=True)
-    for name in workloads.STEPS:
-        time, peak = growth(lambda k, name=name: workloads.steps(name, times=k)[0])
-        print(f"{'training step: ' + name:44}{time:10.1f}{'':10}{peak:10.1f}", flush=True)
-
-
 def profile():
     """The share of each function's own time. The profiler makes Python's part look larger."""
-    cases = [("WeightNorm", (512, 256), False), ("GroupNorm", (32, 256, 14, 14), False)]
+    cases = [("WeightNorm", (512, 64), False), ("GroupNorm", (32, 64, 7, 7), False)]
     runners = {label(*case): workloads.norm(tn, *case) for case in cases}
-    for name, fn in (
-        runners | {name: workloads.steps(name)[0] for name in workloads.STEPS}
-    ).items():
-        with threadpool_limits(1, "blas"):
-            fn()
-            with cProfile.Profile() as profiler:
-                seconds(fn, budget=2)
+    runners |= {name: workloads.steps(name)[0] for name in workloads.STEPS}
+    for name, fn in runners.items():
+        fn()
+        with cProfile.Profile() as profiler:
+            seconds(fn, budget=2)
         shares = Counter()
         for entry in profiler.getstats():
             shares[getattr(entry.code, "co_qualname", entry.code)] += entry.inlinetime
@@ -141,8 +120,8 @@ def profile():
 
 def draw(by_norm: dict[tuple, Timing], others: dict[str, Timing]):
     rows: dict[str, list[Timing]] = {name: [timing] for name, timing in others.items()}
-    for (name, _, last), timing in by_norm.items():
-        rows.setdefault(name + ", channels last" * last, []).append(timing)
+    for name, shape, last in filter(is_usual, by_norm):
+        rows.setdefault(name + ", channels last" * last, []).append(by_norm[name, shape, last])
     alt = "Our time over PyTorch's for each workload, on a logarithmic scale. Left of 1 is faster."
     fig, ax = plots.figure(alt=alt, size=(8, 1.2 + 0.33 * len(rows)))
     for row, timings in enumerate(rows.values()):
@@ -172,9 +151,7 @@ def has_gpu():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", default=["norms", "steps", "memory", "scaling", "profile"]
-    )
+    parser.add_argument("parts", nargs="*", default=["norms", "steps", "memory", "profile"])
     parser.add_argument("--plot", default="tinynorm-speed.png")
     args = parser.parse_args()
     print(machine())
@@ -182,7 +159,7 @@ if __name__ == "__main__":
         timings = [part("cpu") if part.__name__ in args.parts else {} for part in (norms, steps)]
         if any(timings):
             draw(*timings).savefig(args.plot, dpi=130)
-        for part in (memory, scaling, profile):
+        for part in (memory, profile):
             if part.__name__ in args.parts:
                 part()
         if has_gpu():

@@ -1,13 +1,17 @@
 """How everything here is timed: alternating rounds in one process, as a ratio to a peer."""
 
 import platform
+import re
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_info
 
 PAUSE = 0.3  # seconds: one library's idle threads spin for a while, and would slow the other
 
@@ -57,7 +61,10 @@ def race(ours: Callable[[], object], *peers: Callable[[], object], rounds: int =
 
 
 def machine() -> str:
+    about = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    processor = re.findall(r"model name\s*: (.*)", about)[:1] or [platform.processor()]
+    blas = [pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"]
     return (
-        f"{platform.machine()}, {torch.get_num_threads()} threads, Python "
-        f"{platform.python_version()}, NumPy {np.__version__}, PyTorch {torch.__version__}"
+        f"{processor[0]}, {torch.get_num_threads()} threads, Python {platform.python_version()}, "
+        f"NumPy {np.__version__} (BLAS for {blas[0]}), PyTorch {torch.__version__}"
     )

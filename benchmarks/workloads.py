@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable
 
+import numba
 import numpy as np
 import torch
 
 import tinynorm as tn
 from tinynorm import toy
+from tinynorm.threads import shared
 
-ROWS = [(64, 128), (512, 256), (640, 320), (4096, 768), (16384, 1024)]
-IMAGES = [(64, 16, 8, 8), (32, 256, 14, 14), (64, 64, 32, 32)]
+ROWS = [(96, 160), (512, 64), (640, 320), (3000, 1000), (16384, 1024)]
+IMAGES = [(48, 24, 8, 8), (32, 64, 7, 7), (40, 96, 20, 20), (64, 64, 32, 32)]
+USUAL = 3_000_000  # numbers: the lessons and the toy models stay below this
 # name → its shapes, and how to build it from a library's nn and the number of channels
 NORMS = {
     "LayerNorm": (ROWS, lambda nn, c, **_: nn.LayerNorm(c)),
@@ -22,7 +25,7 @@ NORMS = {
     "GroupNorm": (IMAGES, lambda nn, c, **axis: nn.GroupNorm(8, c, **axis)),
     "InstanceNorm2d": (IMAGES, lambda nn, c, **axis: nn.InstanceNorm2d(c, affine=True, **axis)),
 }
-STEPS = {"MLP": 0.8, "convnet": 0.9, "transformer": 1.0}  # and their targets
+STEPS = ["MLP", "convnet", "transformer"]
 
 
 def noise(shape, seed=0):
@@ -39,9 +42,9 @@ def norm(
     library, name: str, shape: tuple, last: bool, device: str = "cpu", compiled: bool = False
 ) -> Callable:
     """`last` puts the channels last in memory: by an axis for us, and by strides for PyTorch."""
-    arrays = [
-        np.moveaxis(noise(shape, i), 1, -1).copy() if last else noise(shape, i) for i in (0, 1)
-    ]
+    means = noise((shape[1], *[1] * (len(shape) - 2)), 2)  # as in a layer's outputs
+    arrays = [noise(shape) + means, noise(shape, 1)]
+    arrays = [np.moveaxis(array, 1, -1).copy() if last else array for array in arrays]
     x, dy = (library.tensor(array, device=device) for array in arrays)
     if last and library is torch:
         x, dy = x.permute(0, 3, 1, 2), dy.permute(0, 3, 1, 2)
@@ -68,10 +71,36 @@ def norm(
     return run
 
 
-def moving(shape: tuple) -> Callable:
-    """A norm's traffic and nothing else, on one core: read x, write y; read both, write dx."""
-    x, dy = noise(shape), noise(shape, 1)
-    return lambda: (x.copy(), x + dy)
+@numba.njit(nogil=True)
+def add(a, b, total, start, stop):
+    for i in range(np.uintp(start), np.uintp(stop)):
+        total[i] = a[i] + b[i]
+
+
+def floor(shape: tuple) -> Callable:
+    """A norm's traffic and nothing else, on our threads: read x, write y; read both, write dx."""
+    x, dy, y, dx = (noise(shape, seed).ravel() for seed in range(4))
+
+    def run():
+        shared(add, x.size, x.size, (x, x, y))
+        shared(add, x.size, x.size, (x, dy, dx))
+
+    return run
+
+
+def chain(library) -> Callable:
+    """What an op costs when the arithmetic is free: 300 of them, on 4 numbers."""
+    x = library.tensor([0.1, 0.2, 0.3, 0.4], requires_grad=True)
+    w = library.tensor([0.9, 0.8, 0.7, 1.1], requires_grad=True)
+
+    def run():
+        x.grad = w.grad = None
+        y = x
+        for _ in range(100):
+            y = (y * w + x).tanh()
+        y.sum().backward()
+
+    return run
 
 
 class TorchBlock(torch.nn.Module):
@@ -123,17 +152,17 @@ def in_torch(layer):
     return getattr(torch.nn, name)(*(getattr(layer, argument) for argument in arguments))
 
 
-def steps(name: str, device: str = "cpu", times: int = 1) -> tuple[Callable, Callable]:
-    """One training step in each library, from the same weights, on `times` the usual batch."""
+def steps(name: str, device: str = "cpu") -> tuple[Callable, Callable]:
+    """One training step in each library, from the same weights, as in a loop of one's own."""
     rng, optimizer = np.random.default_rng(0), "SGD" if name == "MLP" else "Adam"
     tn.manual_seed(0)
     if name == "transformer":
         ours, theirs = toy.Transformer(alphabet_size=90), TorchTransformer(90)
-        x, y = rng.integers(0, 90, (2, 16 * times, 32))
+        x, y = rng.integers(0, 90, (2, 16, 32))
     else:
         ours = toy.MLP(depth=2) if name == "MLP" else toy.ConvNet()
         theirs = torch.nn.Sequential(*map(in_torch, ours))
-        x = noise((64 * times, 64) if name == "MLP" else (64 * times, 1, 8, 8))
+        x = noise((64, 64) if name == "MLP" else (64, 1, 8, 8))
         y = rng.integers(0, 10, len(x))
     theirs.load_state_dict({k: torch.tensor(v.numpy()) for k, v in ours.state_dict().items()})
 

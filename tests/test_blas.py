@@ -49,10 +49,10 @@ def test_the_commands(monkeypatch):
 
 
 def test_runs_that_overlap():
-    first, second = blas.one_thread(), blas.one_thread()
-    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-    assert threads() == {1}
-    second.__exit__(None, None, None)
+    with blas.one_thread:
+        with blas.one_thread:
+            assert threads() == {1}
+        assert threads() == {1}
     assert threads() == {2}
 
 

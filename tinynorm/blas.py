@@ -8,9 +8,7 @@ runs over ten times as slowly. So we hold it to one thread, and cut up large pro
 import functools
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,8 +18,8 @@ from tinynorm.threads import SHARE, shared
 # What each kind of BLAS reads when it is loaded.
 VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 SMALL = 8192  # multiplications: BLAS wakes no thread for so few
+JOB = 6_000_000  # multiplications: the least for which a whole job is handed to another core
 PER_NUMBER = 100  # multiplications that take as long as a norm takes for one number
-_lock, _limit, _users = threading.Lock(), ExitStack(), 0
 
 
 def product(a: Array, b: Array) -> Array:
@@ -29,15 +27,15 @@ def product(a: Array, b: Array) -> Array:
     if type(a) is not np.ndarray or type(b) is not np.ndarray:  # on a GPU, or on the tape
         return a @ b
     work = a.size * (b.shape[-1] if b.ndim > 1 else 1)
-    if work < SMALL:
+    if work <= SMALL:
         return a @ b
     if sys.platform == "emscripten" and a.ndim > 1 and a.shape[-1:] == b.shape[-2:-1]:
         # A browser's NumPy has no BLAS, and there einsum's loop is about twice as fast.
         return np.einsum("...ij,...jk->...ik", np.ascontiguousarray(a), np.ascontiguousarray(b))
-    if any(blas.get_num_threads() > 1 for blas in libraries()):
-        with one_thread():
-            return in_parts(a, b, work // PER_NUMBER)
-    return in_parts(a, b, work // PER_NUMBER)
+    if b.ndim > 2 and b.strides[-1] > b.strides[-2]:
+        b = b.copy()  # small matrices take half the time if their rows lie in order
+    with one_thread:
+        return in_parts(a, b, work // PER_NUMBER)
 
 
 def in_parts(a: np.ndarray, b: np.ndarray, size: int) -> np.ndarray:
@@ -51,34 +49,52 @@ def in_parts(a: np.ndarray, b: np.ndarray, size: int) -> np.ndarray:
     def columns(start: int, stop: int) -> None:
         np.matmul(a, b[:, start:stop], out=y[:, start:stop])
 
-    shared(rows if y.shape[0] >= y.shape[1] else columns, max(y.shape), size)
+    shared(rows if y.shape[0] >= y.shape[1] else columns, max(y.shape), size, ())
     return y
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Hold BLAS to one thread. That is for the whole process, so the last to leave undoes it."""
-    global _users
-    with _lock:
-        if not _users and libraries():
-            _limit.enter_context(controller().limit(limits=1))
-        _users += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _limit.close()
+def side_by_side(jobs: Sequence[Callable], a: Array, work: int) -> list[Array]:
+    """What each job makes of `a`. If each has `work` enough, in multiplications, it gets a core."""
+    results: list[Array] = [None] * len(jobs)
+
+    def some(start: int, stop: int) -> None:
+        results[start:stop] = [job(a) for job in jobs[start:stop]]
+
+    shared(some, len(jobs), len(jobs) * SHARE if type(a) is np.ndarray and work >= JOB else 0, ())
+    return results
 
 
-def libraries() -> list:
-    """Those that can be told how many threads to use. A browser's has none."""
-    return [] if sys.platform == "emscripten" else controller().lib_controllers
+class OneThread:
+    """Holds BLAS to one thread. That is for the whole process, so the last to leave undoes it."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.before = threading.Lock(), 0, list[tuple]()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.before = [(blas, n) for blas in libraries() if (n := blas.num_threads) > 1]
+                for blas, _ in self.before:
+                    blas.set_num_threads(1)
+            self.users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                for blas, n in self.before:
+                    blas.set_num_threads(n)
+
+
+one_thread = OneThread()
 
 
 @functools.cache
-def controller() -> Any:
+def libraries() -> list:
+    """Those that can be told how many threads to use. A browser's has none."""
+    if sys.platform == "emscripten":
+        return []
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [blas for blas in found if "numpy.libs" in blas.filepath] or found  # SciPy has its own

@@ -10,38 +10,40 @@ ThreadPoolExecutor, but it takes longer to hand over a job than a middling norm 
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from typing import Any
+
+import numpy as np
 
 SHARE = 200_000  # numbers: the least that is worth waking a thread for
 MOST_PARTS = 16
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def shared(loop: Callable, items: int, size: int, *arguments: Any) -> Any:
-    """Run `loop(*arguments, start, stop)` over all the items, and add up the arrays it returns."""
+def shared(loop: Callable, items: int, size: int, arguments: tuple, sums: Sequence = ()) -> None:
+    """Run `loop(*arguments, *sums, start, stop)` over all the items. It may add to the `sums`."""
     if size < 2 * SHARE or items == 1:
-        return loop(*arguments, 0, items)
+        return loop(*arguments, *sums, 0, items)
     parts = 2 ** (min(size // SHARE, items, MOST_PARTS).bit_length() - 1)  # to fall evenly on cores
-    jobs, answers = helpers(os.getpid()), []
+    jobs, others = helpers(os.getpid()), []
     for part in range(1, parts):
-        answers.append(SimpleQueue[Any]())
+        own, answer = [np.zeros(total.shape) for total in sums], SimpleQueue[Any]()
         ends = items * part // parts, items * (part + 1) // parts
         # With our context, which holds such things as np.errstate.
-        jobs.put((copy_context().run, (loop, *arguments, *ends), answers[-1]))
-    totals = loop(*arguments, 0, items // parts)
+        jobs.put((copy_context().run, (loop, *arguments, *own, *ends), answer))
+        others.append((own, answer))
+    loop(*arguments, *sums, 0, items // parts)
     with suppress(Empty):  # take the parts that no helper has begun
         while True:
             work(*jobs.get_nowait())
-    for answer in answers:
-        if isinstance(result := answer.get(), BaseException):
-            raise result
-        for total, more in zip(totals or (), result or ()):
+    for own, answer in others:
+        if (error := answer.get()) is not None:
+            raise error
+        for total, more in zip(sums, own):
             total += more
-    return totals
 
 
 def work(loop: Callable, arguments: tuple, answer: SimpleQueue) -> None:

@@ -108,9 +108,9 @@ def test_ordinary_numbers_stay_in_float32(layout, monkeypatch):
 
     dtypes, shared = set(), cpu.shared
 
-    def watched(loop, *arguments):
+    def watched(loop, items, size, arguments, sums=()):
         dtypes.update(a.dtype.name for a in arguments if getattr(a, "ndim", 0) == 1)
-        return shared(loop, *arguments)
+        return shared(loop, items, size, arguments, sums)
 
     monkeypatch.setattr(cpu, "shared", watched)
     errors(layout, normal(40, 300) + 1e4, normal(40, 300, seed=1))

@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 0
     try:
-        with blas.one_thread():
+        with blas.one_thread:
             return args.run(args)
     except (ValueError, OSError, DeviceError, ModuleNotFoundError) as error:
         print(f"{args.prog}: {error}", file=sys.stderr)

@@ -12,9 +12,10 @@ def compiled(*liberties: str) -> Callable:
     """Compile with these `fastmath` flags. None of ours assumes away inf or NaN."""
 
     def decorate(function: Callable) -> Any:
-        loop = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", *liberties})(
-            function
-        )
+        flags = {"contract", *liberties}
+        # A call between two loops would take as long as a short row, so each is written out.
+        jit = numba.njit(nogil=True, error_model="numpy", forceinline=True, fastmath=flags)
+        loop = jit(function)
         with suppress(RuntimeError):  # there is no folder that a cache could be written to
             loop._cache = OptionalCache(function)  # as `cache=True` does, with Numba's own class
         return loop

@@ -19,6 +19,7 @@ class Kernel:
 
     def __init__(self, plan: Plan, view: tuple[int, int]) -> None:
         self.plan, self.view, self.size = plan, view, view[0] * view[1]
+        self.formula = tuple(plan.formula)
         self.x_hat_size = plan.formula.count * plan.groups / self.size
 
     def forward(self, x: Array, weight: Array, bias: Array, stats: Array) -> Array:
@@ -34,14 +35,15 @@ class Kernel:
     def backward(self, dy: Array, x: Array, weight: Array, stats: Array, wanted: tuple) -> tuple:
         """dx, and an array of dweight and dbias, of which only the `wanted` need be there."""
         dx = output_like(frozen(dy))
+        sums = shares, sizes = np.zeros((2, len(weight))), np.zeros(3)
         try:
-            shares, sizes = self.fill_dx(dy, x, dx, weight, stats, True in wanted)
+            self.fill_dx(dy, x, dx, weight, stats, True in wanted, sums)
             if weight.itemsize == 4 and not loops.kept_enough(
                 stats, shares, sizes, self.x_hat_size, *wanted
             ):
-                weight, stats = weight.astype(float), stats.copy()
+                weight, stats, shares[:] = weight.astype(float), stats.copy(), 0
                 self.fill_y(x, dx, weight, weight, stats)  # for the statistics' further digits
-                shares, _ = self.fill_dx(dy, x, dx, weight, stats, True in wanted)
+                self.fill_dx(dy, x, dx, weight, stats, True in wanted, sums)
         except SystemError as error:
             raise_interrupt(error)
         return dx, shares
@@ -50,34 +52,35 @@ class Kernel:
         raise NotImplementedError
 
     def fill_dx(
-        self, dy: Array, x: Array, dx: Array, weight: Array, stats: Array, parameters: bool
-    ) -> tuple:
+        self, dy: Array, x: Array, dx: Array, weight: Array, stats: Array, learns: bool, sums: tuple
+    ) -> None:
         raise NotImplementedError
 
 
 class Rows(Kernel):
     def fill_y(self, x: Array, y: Array, weight: Array, bias: Array, stats: Array) -> None:
-        shared(loops.rows_forward, len(x), self.size, x, y, weight, bias, stats, self.plan.formula)
+        arguments = x, y, weight, bias, stats, self.formula
+        shared(loops.rows_forward, len(x), self.size, arguments)
 
     def fill_dx(
-        self, dy: Array, x: Array, dx: Array, weight: Array, stats: Array, parameters: bool
-    ) -> tuple:
-        arguments = dy, x, dx, weight, stats, self.plan.formula, parameters
-        return shared(loops.rows_backward, len(x), self.size, *arguments)
+        self, dy: Array, x: Array, dx: Array, weight: Array, stats: Array, learns: bool, sums: tuple
+    ) -> None:
+        arguments = dy, x, dx, weight, stats, self.formula, learns
+        shared(loops.rows_backward, len(x), self.size, arguments, sums)
 
 
 class Planes(Kernel):
     def fill_y(self, x: Array, y: Array, weight: Array, bias: Array, stats: Array) -> None:
         p = self.plan
-        arguments = x, y, weight, bias, stats, p.formula, p.view[1], p.width, p.given
-        shared(loops.planes_forward, p.groups, self.size, *arguments)
+        arguments = x, y, weight, bias, stats, self.formula, p.view[1], p.width, p.given
+        shared(loops.planes_forward, p.groups, self.size, arguments)
 
     def fill_dx(
-        self, dy: Array, x: Array, dx: Array, weight: Array, stats: Array, parameters: bool
-    ) -> tuple:
+        self, dy: Array, x: Array, dx: Array, weight: Array, stats: Array, learns: bool, sums: tuple
+    ) -> None:
         p = self.plan
-        arguments = dy, x, dx, weight, stats, p.formula, p.view[1], p.width
-        return shared(loops.planes_backward, p.groups, self.size, *arguments)
+        arguments = dy, x, dx, weight, stats, self.formula, p.view[1], p.width
+        shared(loops.planes_backward, p.groups, self.size, arguments, sums)
 
 
 class Columns(Kernel):
@@ -87,25 +90,27 @@ class Columns(Kernel):
         self.group = self.channel // plan.width
 
     def fill_y(self, x: Array, y: Array, weight: Array, bias: Array, stats: Array) -> None:
-        f, group, sharing = self.plan.formula, self.group, (len(x), self.size)
+        f, group = self.formula, self.group
         if not self.plan.given:
-            stats.fill(0)
-            if f.centered:
-                loops.guess_column_means(x, weight, stats, group)
-            for _ in range(2):  # as in loops.rows_forward
-                (sums,) = shared(loops.column_sums, *sharing, None, x, weight, stats, group)
-                if loops.settle_columns(sums, weight, stats, f, group):
+            loops.guess_column_means(x, weight, stats, self.plan.formula.centered, group)
+            for _ in range(loops.ROUNDS):  # as in loops.rows_forward
+                if loops.settle_columns(self.sums(None, x, weight, stats), weight, stats, f, group):
                     break
-        shared(loops.columns_forward, *sharing, x, y, weight, bias, stats, self.channel, group)
+        arguments = x, y, weight, bias, stats, self.channel, group
+        shared(loops.columns_forward, len(x), self.size, arguments)
 
     def fill_dx(
-        self, dy: Array, x: Array, dx: Array, weight: Array, stats: Array, parameters: bool
-    ) -> tuple:
-        places = self.channel, self.group
-        (sums,) = shared(loops.column_sums, len(x), self.size, dy, x, weight, stats, self.group)
-        shares, sizes = loops.column_paths(sums, weight, stats, self.plan.formula, *places)
-        shared(loops.columns_backward, len(x), self.size, dy, x, dx, weight, stats, sums, *places)
-        return shares, sizes
+        self, dy: Array, x: Array, dx: Array, weight: Array, stats: Array, learns: bool, sums: tuple
+    ) -> None:
+        paths, places = self.sums(dy, x, weight, stats), (self.channel, self.group)
+        loops.column_paths(paths, weight, stats, self.formula, *places, *sums)
+        arguments = dy, x, dx, weight, stats, paths, *places
+        shared(loops.columns_backward, len(x), self.size, arguments)
+
+    def sums(self, dy: Array, x: Array, weight: Array, stats: Array) -> Array:
+        sums = np.zeros((self.plan.view[0], 3, x.shape[1]))
+        shared(loops.column_sums, len(x), self.size, (dy, x, weight, stats, self.group), [sums])
+        return sums
 
 
 def kernel_for(plan: Plan) -> Kernel:
@@ -114,7 +119,7 @@ def kernel_for(plan: Plan) -> Kernel:
     samples, rows, channels, positions = plan.view
     if positions > 1:
         return Planes(plan, (samples * rows * channels, positions))
-    while rows % 2 == 0 and rows > 64 and channels <= 64:  # two short rows make one longer loop
+    while rows % 2 == 0 and channels <= 64 and rows > channels:  # two short rows make one
         rows, channels = rows // 2, channels * 2
     return Columns(plan, (samples * rows, channels))
 

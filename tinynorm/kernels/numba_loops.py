@@ -13,11 +13,13 @@ import numpy as np
 
 from tinynorm.backend import Array
 from tinynorm.kernels.compiling import compiled
-from tinynorm.kernels.plans import INV_STD, MEAN, PULL, VAR, Formula
+from tinynorm.kernels.plans import INV_STD, MEAN, PULL, VAR
 
+Formula = tuple[int, float, bool, bool]  # that of plans.py: Numba is slow to take a named tuple
 BLOCK = 512  # entries in one float32 sum along a row, which runs in many lanes at once
-DEPTH = 16  # entries in one float32 sum down a column
-SAMPLE = 64  # entries from which a mean is guessed
+DEPTH = 8  # entries in one float32 sum down a column
+SAMPLE = 64  # rows from which the means of columns are guessed
+ROUNDS = 3  # of sums: from a guess of 0, to find a large mean roughly, closely, and for good
 # The places in `sizes`: the squared lengths of dy, of dx's direct path, and of what the other
 # paths take away from that. cpu.py reads from them whether float32 was enough.
 DY, DIRECT, REMOVED = range(3)
@@ -32,13 +34,14 @@ def settle(stats: Array, k: int, high: float, total: float, squares: float, f: F
 
     Σd² − (Σd)²/n is safe if `high` was near the mean. Returns whether it was.
     """
-    share = 1 / f.count
-    low = total * share if f.centered else 0.0
+    count, eps, centered, floor = f
+    share = 1 / count
+    low = total * share if centered else 0.0
     var = squares * share - low * low
     var = 0.0 if var < 0 else var
-    on_floor = f.floor and var < f.eps * f.eps
+    on_floor = floor and var < eps * eps
     stats[MEAN, k], stats[VAR, k] = high + low, var
-    stats[INV_STD, k] = 1 / (f.eps if on_floor else np.sqrt(var if f.floor else var + f.eps))
+    stats[INV_STD, k] = 1 / (eps if on_floor else np.sqrt(var if floor else var + eps))
     stats[PULL, k] = 0.0 if on_floor else share
     return not low * low > var / 2
 
@@ -51,14 +54,29 @@ def x_hat_terms(stats: Array, k: int, real: Any) -> tuple:
 
 
 @compiled()
+def y_terms(stats: Array, k: int, weight: Any, bias: Any) -> tuple:
+    """x̂ · weight + bias, multiplied out for one channel: (x − high) · slope + constant."""
+    high, inv_std, rest = x_hat_terms(stats, k, type(weight))
+    return high, inv_std * weight, rest * weight + bias
+
+
+@compiled()
 def other_paths(stats: Array, k: int, sums: tuple, f: Formula, sizes: Array) -> tuple:
     """a and b in dx = (g − a − x̂ · b) · inv_std, from group k's Σg, Σg·x̂ and Σg²."""
-    sum_g, sum_g_x_hat, sum_g_g = sums
-    a, b = sum_g * stats[PULL, k] if f.centered else 0.0, sum_g_x_hat * stats[PULL, k]
+    (sum_g, sum_g_x_hat, sum_g_g), (_, _, centered, _) = sums, f
+    a, b = sum_g * stats[PULL, k] if centered else 0.0, sum_g_x_hat * stats[PULL, k]
     inv_var = stats[INV_STD, k] * stats[INV_STD, k]
     sizes[DIRECT] += inv_var * sum_g_g
     sizes[REMOVED] += inv_var * (a * sum_g + b * sum_g_x_hat * (2 - stats[VAR, k] * inv_var))
     return a, b
+
+
+@compiled()
+def dx_terms(stats: Array, k: int, weight: Any, a: float, b: float) -> tuple:
+    """dx, multiplied out for one channel: dy · scale − ((x − high) · slope + constant)."""
+    real = type(weight)
+    high, inv_std, rest = x_hat_terms(stats, k, real)
+    return high, weight * inv_std, real(b * inv_std * inv_std), real((a + b * rest) * inv_std)
 
 
 # Sums along one row. "reassoc" lets a sum run in several lanes at once, which makes it fast.
@@ -68,14 +86,6 @@ def other_paths(stats: Array, k: int, sums: tuple, f: Formula, sizes: Array) -> 
 def block(start: int, n: int) -> Any:
     """Unsigned, or Numba would test each index for being negative, and could use no lanes."""
     return range(np.uintp(start), np.uintp(min(start + BLOCK, n)))
-
-
-@compiled("reassoc")
-def guess_mean(x: Array, r: int, real: Any) -> float:
-    n, total = min(x.shape[1], SAMPLE), real(0)
-    for i in range(n):
-        total += real(x[r, i]) - x[r, 0]
-    return x[r, 0] + total / real(n)
 
 
 @compiled("reassoc")
@@ -110,15 +120,6 @@ def row_gradient_sums(dy: Array, x: Array, r: int, high: Any, weight: Any) -> tu
     return sum_g, sum_g_d, sum_g_g, sum_dy_dy
 
 
-@compiled()
-def move(recent: Array, totals: Array) -> None:
-    """Empty short sums down the columns into their float64 totals."""
-    for i in range(len(totals)):
-        for j in range(totals.shape[1]):
-            totals[i, j] += recent[i, j]
-            recent[i, j] = 0
-
-
 # Rows
 
 
@@ -128,8 +129,8 @@ def rows_forward(
 ) -> None:
     real = weight.dtype.type
     for r in range(start, stop):
-        high = guess_mean(x, r, real) if f.centered else real(0)
-        for _ in range(2):  # after a poor guess, go round again from the mean just found
+        high = real(0)
+        for _ in range(ROUNDS):  # after a poor guess, go round again from the mean just found
             total, squares = row_moments(x, r, high)
             if settle(stats, r, high, total, squares, f):
                 break
@@ -142,12 +143,11 @@ def rows_forward(
 @compiled()
 def rows_backward(
     dy: Array, x: Array, dx: Array, weight: Array, stats: Array, f: Formula, parameters: bool,
-    start: int, stop: int,
-) -> tuple[Array, Array]:  # fmt: skip
-    """Fills dx, and returns these rows' share of dweight and dbias, and of the sizes."""
-    real, n, sizes = weight.dtype.type, x.shape[1], np.zeros(3)
-    shares, recent = np.zeros((2, n * parameters)), np.zeros((2, n * parameters), real)
-    dweight, dbias = recent[0], recent[1]
+    shares: Array, sizes: Array, start: int, stop: int,
+) -> None:  # fmt: skip
+    """Fills dx, and adds these rows' share of dweight and dbias to `shares`."""
+    real, n = weight.dtype.type, x.shape[1]
+    dweight, dbias = np.zeros(n, real), np.zeros(n, real)  # of the last few rows
     for r in range(start, stop):
         high, inv_std, rest = x_hat_terms(stats, r, real)
         sum_g, sum_g_d, sum_g_g, sum_dy_dy = row_gradient_sums(dy, x, r, high, weight)
@@ -160,9 +160,11 @@ def rows_backward(
             if parameters:
                 dweight[i] += u * x_hat
                 dbias[i] += u
-        if r % DEPTH == DEPTH - 1 or r == stop - 1:
-            move(recent, shares)
-    return shares, sizes
+        if parameters and (r % (2 * DEPTH) == 2 * DEPTH - 1 or r == stop - 1):
+            for i in range(n):
+                shares[0, i] += dweight[i]
+                shares[1, i] += dbias[i]
+                dweight[i] = dbias[i] = 0
 
 
 # Planes: channels whose positions lie side by side, as in (N, C, H, W). Here x is
@@ -170,64 +172,63 @@ def rows_backward(
 
 
 @compiled()
-def planes_of(k: int, rows: int, channels: int, width: int) -> tuple:
-    """Group k has the planes top + c, for each of these tops and each of these channels c."""
-    sample, first = divmod(k * width, channels)
-    tops = range(sample * rows * channels, (sample + 1) * rows * channels, channels)
-    return tops, range(first, first + width)
-
-
-@compiled()
 def planes_forward(
     x: Array, y: Array, weight: Array, bias: Array, stats: Array, f: Formula, rows: int,
     width: int, given: bool, start: int, stop: int,
 ) -> None:  # fmt: skip
-    real = weight.dtype.type
+    real, groups = weight.dtype.type, len(weight) // width
+    runs = x.reshape(len(x) // width, -1)  # a group's neighbouring planes, as one row
     for k in range(start, stop):
-        tops, channels = planes_of(k, rows, len(weight), width)
-        high = guess_mean(x, tops.start + channels.start, real) if f.centered else real(0)
-        for _ in range(0 if given else 2):  # as in rows_forward
+        first_run, first_channel = place_of(k, rows, groups, width)
+        high = real(0)
+        for _ in range(0 if given else ROUNDS):  # as in rows_forward
             total = squares = 0.0
-            for top in tops:
-                for c in channels:
-                    plane_total, plane_squares = row_moments(x, top + c, high)
-                    total, squares = total + plane_total, squares + plane_squares
+            for row in range(rows):
+                some, some_squares = row_moments(runs, first_run + row * groups, high)
+                total, squares = total + some, squares + some_squares
             if settle(stats, k, high, total, squares, f):
                 break
             high = real(stats[MEAN, k])
-        high, inv_std, rest = x_hat_terms(stats, k, real)
-        for top in tops:
-            for c in channels:
-                r, scale, shift = top + c, weight[c], bias[c]
+        for c in range(width):
+            w, b = weight[first_channel + c], bias[first_channel + c]
+            high, slope, constant = y_terms(stats, k, w, b)
+            for row in range(rows):
+                r = (first_run + row * groups) * width + c
                 for i in range(x.shape[1]):
-                    y[r, i] = ((x[r, i] - high) * inv_std + rest) * scale + shift
+                    y[r, i] = (x[r, i] - high) * slope + constant
 
 
 @compiled()
 def planes_backward(
     dy: Array, x: Array, dx: Array, weight: Array, stats: Array, f: Formula, rows: int,
-    width: int, start: int, stop: int,
-) -> tuple[Array, Array]:  # fmt: skip
-    real, shares, sizes = weight.dtype.type, np.zeros((2, len(weight))), np.zeros(3)
+    width: int, shares: Array, sizes: Array, start: int, stop: int,
+) -> None:  # fmt: skip
+    real, groups = weight.dtype.type, len(weight) // width
     for k in range(start, stop):
-        tops, channels = planes_of(k, rows, len(weight), width)
-        high, inv_std, rest = x_hat_terms(stats, k, real)
+        first_run, first_channel = place_of(k, rows, groups, width)
+        high, _, rest = x_hat_terms(stats, k, real)
         sums = 0.0, 0.0, 0.0
-        for c in channels:
+        for c in range(width):
             total = product = squares = 0.0
-            for top in tops:
-                plane = row_gradient_sums(dy, x, top + c, high, None)
+            for row in range(rows):
+                plane = row_gradient_sums(dy, x, (first_run + row * groups) * width + c, high, None)
                 total, product, squares = total + plane[0], product + plane[1], squares + plane[2]
             own = total, product * stats[INV_STD, k] + total * rest, squares
-            sums = add_channel(sums, own, weight, c, shares, sizes)
+            sums = add_channel(sums, own, weight, first_channel + c, shares, sizes)
         a, b = other_paths(stats, k, sums, f, sizes)
-        for top in tops:
-            for c in channels:
-                r, scale = top + c, weight[c]
+        for c in range(width):
+            high, scale, slope, constant = dx_terms(stats, k, weight[first_channel + c], a, b)
+            for row in range(rows):
+                r = (first_run + row * groups) * width + c
                 for i in range(x.shape[1]):
-                    x_hat = (x[r, i] - high) * inv_std + rest
-                    dx[r, i] = (dy[r, i] * scale - real(a) - x_hat * real(b)) * inv_std
-    return shares, sizes
+                    dx[r, i] = dy[r, i] * scale - ((x[r, i] - high) * slope + constant)
+
+
+@compiled()
+def place_of(k: int, rows: int, groups: int, width: int) -> tuple[int, int]:
+    """Group k's first run of `width` planes, and its first channel. A sample has `groups`."""
+    sample, own = divmod(k, groups)
+    return sample * rows * groups + own, own * width
 
 
 @compiled()
@@ -254,41 +255,52 @@ def samples_in(x: Array, stats: Array, group: Array) -> tuple[int, int, int]:
 
 
 @compiled()
-def guess_column_means(x: Array, weight: Array, stats: Array, group: Array) -> None:
-    """Into `stats`, whose means must be 0 so far."""
+def add_rows(dy: Any, x: Array, high: Array, sums: Array, top: int, count: int) -> None:
+    """For each column, with d = x − high: Σd and Σd², or Σdy, Σdy·d and Σdy²."""
+    real = high.dtype.type
+    for j in range(x.shape[1]):
+        total = product = squares = real(0)
+        for k in range(count):  # a constant, so this is written out, and the lanes run over j
+            d = x[np.uintp(top + k), j] - high[j]
+            u = d if dy is None else real(dy[np.uintp(top + k), j])
+            total, product, squares = total + u, product + u * d, squares + u * u
+        sums[0, j] += total
+        sums[1, j] += product
+        if dy is not None:
+            sums[2, j] += squares
+
+
+@compiled()
+def add_all_rows(dy: Any, x: Array, high: Array, sums: Array, start: int, stop: int) -> None:
+    rest = stop - (stop - start) % DEPTH
+    for top in range(start, rest, DEPTH):
+        add_rows(dy, x, high, sums, top, DEPTH)
+    for top in range(rest, stop):
+        add_rows(dy, x, high, sums, top, 1)
+
+
+@compiled()
+def guess_column_means(x: Array, weight: Array, stats: Array, centered: bool, group: Array) -> None:
     (samples, rows, groups), n = samples_in(x, stats, group), x.shape[1]
-    sums, some = np.zeros((samples, n), weight.dtype.type), min(rows, SAMPLE)
-    for s in range(samples):
-        for r in range(s * rows, s * rows + some):
-            for j in range(n):
-                sums[s, j] += x[r, j]
+    zeros, sums, some = np.zeros(n, weight.dtype.type), np.empty((2, n)), min(rows, SAMPLE)
+    stats[MEAN] = 0
+    for s in range(samples if centered else 0):
+        sums[:] = 0
+        add_all_rows(None, x, zeros, sums, s * rows, s * rows + some)
         for j in range(n):
-            stats[MEAN, s * groups + group[j]] += sums[s, j] * (groups / (some * n))
+            stats[MEAN, s * groups + group[j]] += sums[0, j] * (groups / (some * n))
 
 
 @compiled()
 def column_sums(
-    dy: Any, x: Array, weight: Array, stats: Array, group: Array, start: int, stop: int
-) -> tuple[Array]:
-    """For each sample and column, with d = x − high: Σd and Σd², or Σdy, Σdy·d and Σdy²."""
-    (samples, rows, groups), real, n = samples_in(x, stats, group), weight.dtype.type, x.shape[1]
-    sums, recent = np.zeros((samples, 3, n)), np.zeros((4, n), real)
-    totals, products, squares, high = recent[0], recent[1], recent[2], recent[3]
+    dy: Any, x: Array, weight: Array, stats: Array, group: Array, sums: Array, start: int, stop: int
+) -> None:
+    """Those of `add_rows`, for each sample."""
+    (_, rows, groups), high = samples_in(x, stats, group), np.empty(len(group), weight.dtype.type)
     for s in range(start // rows, (stop - 1) // rows + 1):
-        for j in range(n):
+        for j in range(len(group)):
             high[j] = stats[MEAN, s * groups + group[j]]
-        last = min(stop, (s + 1) * rows) - 1
-        for r in range(max(start, s * rows), last + 1):
-            for j in range(n):
-                d = x[r, j] - high[j]
-                u = d if dy is None else real(dy[r, j])
-                totals[j] += u
-                products[j] += u * d
-                if dy is not None:
-                    squares[j] += u * u
-            if r % DEPTH == DEPTH - 1 or r == last:
-                move(recent, sums[s])
-    return (sums,)
+        add_all_rows(dy, x, high, sums[s], max(start, s * rows), min(stop, (s + 1) * rows))
 
 
 @compiled()
@@ -313,10 +325,9 @@ def columns_forward(
     terms = np.zeros((3, n), real)
     high, slope, constant = terms[0], terms[1], terms[2]
     for s in range(start // rows, (stop - 1) // rows + 1):
-        for j in range(n):  # x̂ · weight + bias, multiplied out
-            high[j], inv_std, rest = x_hat_terms(stats, s * groups + group[j], real)
-            w = weight[channel[j]]
-            slope[j], constant[j] = inv_std * w, rest * w + bias[channel[j]]
+        for j in range(n):
+            k, c = s * groups + group[j], channel[j]
+            high[j], slope[j], constant[j] = y_terms(stats, k, weight[c], bias[c])
         for r in range(max(start, s * rows), min(stop, (s + 1) * rows)):
             for j in range(n):
                 y[r, j] = (x[r, j] - high[j]) * slope[j] + constant[j]
@@ -324,11 +335,11 @@ def columns_forward(
 
 @compiled()
 def column_paths(
-    sums: Array, weight: Array, stats: Array, f: Formula, channel: Array, group: Array
-) -> tuple[Array, Array]:
-    """dweight and dbias, and the sizes. Each column's first two sums become its a and b."""
-    groups, shares, sizes = group[-1] + 1, np.zeros((2, len(weight))), np.zeros(3)
-    of_g = np.zeros((stats.shape[1], 3))
+    sums: Array, weight: Array, stats: Array, f: Formula, channel: Array, group: Array,
+    shares: Array, sizes: Array,
+) -> None:  # fmt: skip
+    """Fills the shares and the sizes. Each column's first two sums become its a and b."""
+    groups, of_g = group[-1] + 1, np.zeros((stats.shape[1], 3))
     for s in range(len(sums)):
         for j in range(len(group)):
             k, total = s * groups + group[j], sums[s, 0, j]
@@ -343,7 +354,6 @@ def column_paths(
         for j in range(len(group)):
             k = s * groups + group[j]
             sums[s, 0, j], sums[s, 1, j] = of_g[k, 0], of_g[k, 1]
-    return shares, sizes
 
 
 @compiled()
@@ -355,14 +365,9 @@ def columns_backward(
     terms = np.zeros((4, n), real)
     high, slope, constant, scale = terms[0], terms[1], terms[2], terms[3]
     for s in range(start // rows, (stop - 1) // rows + 1):
-        for j in range(n):  # (dy · weight − a − x̂ · b) · inv_std, multiplied out
-            high[j], inv_std, rest = x_hat_terms(stats, s * groups + group[j], real)
-            a, b = paths[s, 0, j] * inv_std, paths[s, 1, j] * inv_std
-            scale[j], slope[j], constant[j] = (
-                weight[channel[j]] * inv_std,
-                b * inv_std,
-                a + b * rest,
-            )
+        for j in range(n):
+            k, a, b = s * groups + group[j], paths[s, 0, j], paths[s, 1, j]
+            high[j], scale[j], slope[j], constant[j] = dx_terms(stats, k, weight[channel[j]], a, b)
         for r in range(max(start, s * rows), min(stop, (s + 1) * rows)):
             for j in range(n):
                 dx[r, j] = dy[r, j] * scale[j] - ((x[r, j] - high[j]) * slope[j] + constant[j])

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
@@ -49,35 +50,34 @@ def choose(reference: Any, x: Array, options: dict[str, Any]) -> Op:
 
     The two differ in their last bits, so the choice hangs on this call alone.
     """
-    forced, device = FORCED.get(), "cpu" if type(x) is np.ndarray else "cuda"
-    if (
-        forced is False
-        or x.size < (1 if forced else SMALLEST)
-        or x.dtype.char not in DTYPES[device]
-        or not x.dtype.isnative
-    ):
+    forced = FORCED.get()
+    if forced is False or x.size < (1 if forced else SMALLEST):
         return reference()
-    if reference.__name__ not in PLANS or options.get("p") == 1:
-        return reference()
-    if _load(device):
-        kind, kernel, order = _prepared(reference, device, x.shape, x.strides, *options.items())
-        return kind(kernel, order)
-    if forced:
-        require("numba", "fast", "use_kernels(True)")
-    return reference()
+    device = "cpu" if type(x) is np.ndarray else "cuda"
+    make = _maker(reference, device, x.dtype, x.shape, x.strides, forced, *options.items())
+    return make()
 
 
 @functools.lru_cache(maxsize=256)
-def _prepared(reference: Any, device: str, shape: Shape, strides: Shape, *options: Any) -> tuple:
-    """A fused op's class and its arguments, worked out once for each shape."""
-    planner, settings, order = PLANS[reference.__name__], dict(options), Shape()
+def _maker(
+    reference: Any, device: str, dtype: np.dtype, shape: Shape, strides: Shape, forced: Any,
+    *options: Any,
+) -> Callable[[], Op]:  # fmt: skip
+    """What makes the op, worked out once for each kind of input."""
+    planner, settings, order = PLANS.get(reference.__name__), dict(options), Shape()
+    if not (planner and dtype.char in DTYPES[device] and dtype.isnative) or settings.get("p") == 1:
+        return reference
+    if not _load(device):
+        if forced:
+            require("numba", "fast", "use_kernels(True)")
+        return reference
     lying = tuple(sorted(range(len(shape)), key=lambda axis: -abs(strides[axis])))
     if planner in (plans.batch, plans.frozen) and list(lying) != sorted(lying):
         # BatchNorm treats all other axes alike, so take them as they lie, and spare a copy.
         order, shape = lying, tuple([shape[axis] for axis in lying])
         settings["axis"] = lying.index(settings["axis"])
-    plan = planner(shape, **settings)
-    return _twin(reference), _load(device).kernel_for(plan), order
+    kernel = _load(device).kernel_for(planner(shape, **settings))
+    return functools.partial(_twin(reference), kernel, order)
 
 
 @functools.cache

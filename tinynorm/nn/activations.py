@@ -9,8 +9,8 @@ from tinynorm.arguments import one_of
 from tinynorm.backend import Array, device_of, to_device
 from tinynorm.engine.higher import call
 from tinynorm.engine.op import Op
-from tinynorm.engine.ops.movement import Mask
 from tinynorm.module import Module
+from tinynorm.nn.shortcuts import Mask, positive_part
 from tinynorm.tensors.inputs import floats
 from tinynorm.tensors.tensor import Tensor, as_tensor, run
 
@@ -18,7 +18,7 @@ from tinynorm.tensors.tensor import Tensor, as_tensor, run
 class ReLUOp(Op):
     def forward(self, x: Array) -> Array:
         self.x = x
-        return np.maximum(x, 0)
+        return positive_part(x)
 
     def backward(self, dy: Array) -> Array:
         return call(Mask, dy, keep=self.x > 0)  # 0 at the kink, as in PyTorch

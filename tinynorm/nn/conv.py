@@ -7,12 +7,12 @@ import numpy as np
 
 from tinynorm.arguments import whole_number
 from tinynorm.backend import Array
-from tinynorm.blas import product
-from tinynorm.engine.broadcasting import sum_to
+from tinynorm.blas import product, side_by_side
 from tinynorm.engine.higher import call
 from tinynorm.engine.op import Op
 from tinynorm.module import Module, Parameter
 from tinynorm.nn.init import _default
+from tinynorm.nn.shortcuts import row_sums
 from tinynorm.nn.windows import Fold, Unfold, Windows, batch_first, batch_last, over_images, pair
 from tinynorm.tensors.inputs import fitting, floats
 from tinynorm.tensors.tensor import Tensor, as_tensor
@@ -35,12 +35,19 @@ class Conv2dOp(Op):
         return batch_first(y.reshape(len(weight), *windows.count, len(x)))
 
     def backward(self, dy: Array) -> tuple[Array, Array, Array]:
-        dy, dx = batch_last(dy).reshape(len(self.matrix), self.columns.shape[1]), None
-        if self.needs[0]:
-            dcolumns = product(self.matrix.T, dy).reshape(self.unfolded.shape)
-            dx = batch_first(call(Fold, dcolumns, windows=self.windows))
-        dweight = product(dy, self.columns.T).reshape(self.weight.shape) if self.needs[1] else None
-        return dx, dweight, sum_to(dy, (len(dy), 1)).reshape(-1) if self.needs[2] else None
+        dy = batch_last(dy).reshape(len(self.matrix), self.columns.shape[1])
+        work = self.matrix.size * dy.shape[1] if self.needs[0] and self.needs[1] else 0
+        dx, dweight = side_by_side([self.dx, self.dweight], dy, work)
+        return dx, dweight, row_sums(dy) if self.needs[2] else None
+
+    def dx(self, dy: Array) -> Array:
+        if not self.needs[0]:
+            return None
+        dcolumns = product(self.matrix.T, dy).reshape(self.unfolded.shape)
+        return batch_first(call(Fold, dcolumns, windows=self.windows))
+
+    def dweight(self, dy: Array) -> Array:
+        return product(self.columns, dy.T).T.reshape(self.weight.shape) if self.needs[1] else None
 
 
 def conv2d(input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0) -> Tensor:

@@ -1,15 +1,15 @@
 """The linear layer."""
 
-import functools
 import math
 from typing import Any
 
 from tinynorm.arguments import axis_of, whole_number
-from tinynorm.backend import Array, library_of
+from tinynorm.backend import Array
 from tinynorm.blas import product
 from tinynorm.engine.op import Op
 from tinynorm.module import Module, Parameter
 from tinynorm.nn.init import _default
+from tinynorm.nn.shortcuts import row_sums
 from tinynorm.tensors.inputs import fitting, floats
 from tinynorm.tensors.tensor import Tensor, as_tensor, run
 
@@ -27,8 +27,7 @@ class LinearOp(Op):
         dy = as_rows(dy)
         dx = from_rows(product(dy, self.weight), self.shape) if self.needs[0] else None
         dweight = product(dy.T, self.rows) if self.needs[1] else None
-        dbias = product(dy.T, ones(library_of(dy), len(dy), dy.dtype)) if self.needs[2] else None
-        return dx, dweight, dbias
+        return dx, dweight, row_sums(dy.T) if self.needs[2] else None
 
 
 def as_rows(x: Array) -> Array:
@@ -37,12 +36,6 @@ def as_rows(x: Array) -> Array:
 
 def from_rows(rows: Array, shape: tuple[int, ...]) -> Array:
     return rows if len(shape) == 2 else rows.reshape(*shape[:-1], rows.shape[1])
-
-
-@functools.lru_cache(maxsize=8)
-def ones(xp: Any, n: int, dtype: Any) -> Array:
-    """To sum by a matrix product, which is several times as fast as `sum`."""
-    return xp.ones(n, dtype)
 
 
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:

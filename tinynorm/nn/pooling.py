@@ -7,8 +7,8 @@ import numpy as np
 from tinynorm.backend import Array
 from tinynorm.engine.higher import call
 from tinynorm.engine.op import Op
-from tinynorm.engine.ops.movement import Mask
 from tinynorm.module import Module
+from tinynorm.nn.shortcuts import Mask
 from tinynorm.nn.windows import Fold, Unfold, Windows, batch_first, batch_last, over_images, pair
 from tinynorm.tensors.inputs import floats
 from tinynorm.tensors.tensor import Tensor

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from tinynorm.arguments import axis_of
-from tinynorm.backend import Array, library_of
-from tinynorm.blas import product
+from tinynorm.backend import Array
 from tinynorm.engine.op import Op
-from tinynorm.nn.linear import as_rows, ones
+from tinynorm.nn.shortcuts import largest, summed
 from tinynorm.tensors.inputs import floats
 from tinynorm.tensors.tensor import Tensor, run
 
@@ -22,7 +21,7 @@ class SoftmaxOp(Op):
     widen_to = np.float32
 
     def forward(self, x: Array, *, axis: int) -> Array:
-        exps = np.exp(x - x.max(axis, keepdims=True))  # the shift cancels, and averts overflow
+        exps = np.exp(x - largest(x, axis))  # the shift cancels, and averts overflow
         self.axis, self.y = axis, exps / summed(exps, axis)
         return self.y
 
@@ -36,22 +35,13 @@ class LogSoftmaxOp(Op):
     widen_to = np.float32
 
     def forward(self, x: Array, *, axis: int) -> Array:
-        shifted = x - x.max(axis, keepdims=True)
+        shifted = x - largest(x, axis)
         self.axis, self.exps = axis, np.exp(shifted)
         self.total = summed(self.exps, axis)
         return shifted - np.log(self.total)
 
     def backward(self, dy: Array) -> Array:
         return dy - self.exps * (dy.sum(self.axis, keepdims=True) / self.total)
-
-
-def summed(x: Array, axis: int) -> Array:
-    """x.sum(axis, keepdims=True), which over many short rows is slower than a matrix product."""
-    if axis < x.ndim - 1 or x.shape[axis] > 128:
-        return x.sum(axis, keepdims=True)
-    return product(as_rows(x), ones(library_of(x), x.shape[axis], x.dtype)).reshape(
-        *x.shape[:-1], 1
-    )
 
 
 def softmax(input: Any, dim: int = -1) -> Tensor:

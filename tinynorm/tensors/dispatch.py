@@ -44,7 +44,7 @@ def function(function: Callable, args: Any, kwargs: dict[str, Any]) -> Any:
     if function is np.linalg.solve and len(args) == 2 and np.ndim(args[1]) > 1:
         args = same_batch(*[as_tensor(x, args, True) for x in args])
     tensors = tensors_in([args, [*kwargs.values()]])
-    with one_thread(), strict_linalg(tensors[0]) if tensors else nullcontext():
+    with one_thread, strict_linalg(tensors[0]) if tensors else nullcontext():
         return off_the_tape(function, args, kwargs)
 
 

@@ -1,9 +1,11 @@
 """Answering a PyTorch habit with our own spelling."""
 
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+Kind = TypeVar("Kind", bound=type)
 ARGUMENTS = {"dim": "axis=", "keepdim": "keepdims=", "unbiased": "ddof=", "correction": "ddof="}
 METHODS = {
     "view": "t.reshape(...)",
@@ -39,11 +41,19 @@ class Size(int):
         raise TypeError(f"that is PyTorch's spelling; in tinynorm, write t.shape{index}")
 
 
-def no_method(tensor: object, name: str) -> NoReturn:
-    if name in METHODS:
+def with_hints(tensor: Kind) -> Kind:
+    """Give the class PyTorch's names. A `__getattr__` would slow the look-up of every other."""
+
+    def no_method(name: str, _: object) -> NoReturn:
         raise AttributeError(f"that is PyTorch's spelling; in tinynorm, write {METHODS[name]}")
-    kind = type(tensor).__name__
-    raise AttributeError(f"{kind!r} object has no attribute {name!r}", name=name, obj=tensor)
+
+    def offered(value: object) -> list[str]:
+        return [name for name in object.__dir__(value) if name not in METHODS]
+
+    for name in METHODS:
+        setattr(tensor, name, property(partial(no_method, name)))
+    tensor.__dir__ = offered  # type: ignore[assignment]
+    return tensor
 
 
 def no_function(name: str) -> NoReturn:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -32,6 +32,7 @@ Axis = int | tuple[int, ...] | None
 CONSTANTS = {int, float, bool, type(None)}  # what an op takes as it is
 
 
+@hints.with_hints
 class Tensor(Value, NDArrayOperatorsMixin):
     """An array whose gradient can be found. `tn.tensor` describes the arguments."""
 
@@ -57,9 +58,10 @@ class Tensor(Value, NDArrayOperatorsMixin):
     @staticmethod
     def _new(array: Array, record: Record | None = None) -> Tensor:
         """A Tensor around an array that nobody else will write into. It makes no copy."""
-        tensor = Tensor.__new__(Tensor)
-        is_scalar = type(array) is not np.ndarray and isinstance(array, np.generic)
-        tensor._array, tensor._record = np.asarray(array) if is_scalar else array, record
+        if type(array) is not np.ndarray and isinstance(array, np.generic):
+            array = np.asarray(array)
+        tensor = object.__new__(Tensor)
+        tensor._array, tensor._record = array, record
         return tensor
 
     @property
@@ -142,12 +144,7 @@ class Tensor(Value, NDArrayOperatorsMixin):
     ) -> None:
         """Add ∂self/∂leaf to every leaf's `.grad`. `gradient` is dy, and 1 for a single number."""
         retain = create_graph if retain_graph is None else retain_graph
-        end, dy = (
-            record_of(self),
-            recording(create_graph, first_gradient, self, gradient, create_graph),
-        )
-        tape, step = planning.plan({end: dy}, retain, create_graph, wrap)
-        recording(create_graph, core.backward, tape, dy, step)
+        recording(create_graph, backward, self, gradient, retain, create_graph)
 
     # Operators. The mixin supplies the rarer ones, such as % and &, which carry no gradient.
 
@@ -462,9 +459,6 @@ class Tensor(Value, NDArrayOperatorsMixin):
 
     __hash__ = object.__hash__
 
-    if not TYPE_CHECKING:  # to which it would make every misspelling look right
-        __getattr__ = hints.no_method
-
     def __getstate__(self) -> dict[str, Any]:  # a copy is a new leaf, with no tape behind it
         own = {"_grad": self.grad, "_record": self.requires_grad, "_paused": None}
         return vars(self) | own | {"_source": None, "_data_of": None}
@@ -570,6 +564,12 @@ def record_of(tensor: Tensor) -> Record:
             "without create_graph=True"
         )
     return tensor._record
+
+
+def backward(y: Tensor, gradient: Any, retain: bool, create: bool) -> None:
+    end, dy = record_of(y), first_gradient(y, gradient, create)
+    tape, step = planning.plan({end: dy}, retain, create, wrap)
+    core.backward(tape, dy, step)
 
 
 def first_gradient(y: Tensor, gradient: Any, as_tensor: bool) -> Array:

@@ -152,7 +152,7 @@ def has_blown_up(history: History, loss: float) -> bool:
 def training_run(seed: int, model: Module, history: History) -> Iterator[None]:
     """With random numbers from `seed`, and quiet about overflows: `diverged` says it, once."""
     keep_freed_memory()
-    with other_draws(), blas.one_thread(), np.errstate(all="ignore"):
+    with other_draws(), blas.one_thread, np.errstate(all="ignore"):
         manual_seed(seed)
         try:
             yield

@@ -20,7 +20,7 @@ def careful(method: Callable) -> Any:
 
     @functools.wraps(method)
     def run(op: Op, a: Array, *others: Array, **options: Any) -> Array:
-        with one_thread(), strict_linalg(a):
+        with one_thread, strict_linalg(a):
             return method(op, a, *others, **options)
 
     return run

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tinynorm.backend import Array, device_of, is_array, library_of, to_device
-from tinynorm.engine.core import Value
 from tinynorm.engine.higher import call
 from tinynorm.engine.op import Op
 
@@ -91,23 +90,6 @@ class Scatter(Op):
 
     def backward(self, dy: Array) -> Array:
         return call(Index, dy, index=self.index)
-
-
-class Mask(Op):
-    """np.where(keep, x, 0), which is ten times as slow. x · keep would make a NaN of inf · 0, so
-    this multiplies x's bits, read as an integer.
-    """
-
-    linear = True
-
-    def forward(self, x: Array, *, keep: Array) -> Array:
-        self.keep = keep = keep._array if isinstance(keep, Value) else keep
-        if (size := x.dtype.itemsize) > 8:  # no integer is that wide
-            return np.where(keep, x, 0)
-        return (x.view(f"i{size}") * keep).view(x.dtype)
-
-    def backward(self, dy: Array) -> Array:
-        return call(Mask, dy, keep=self.keep)
 
 
 class Concatenate(Op):

@@ -107,5 +107,5 @@ class Einsum(Op):
 
 
 def contracted(factors: Sequence[Array], terms: list[str], result: str) -> Array:
-    with one_thread():
+    with one_thread:
         return np.einsum(f"{','.join(terms)}->{result}", *factors, optimize=True)
