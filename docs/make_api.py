@@ -48,6 +48,12 @@ def signature(value: Any) -> str:
     return re.sub(r"<class 'numpy\.(\w+)'>", r"np.\1", text)
 
 
+def readable(value: Any) -> str:
+    """The signature, without private fields, and with defaults as one would type them."""
+    text = re.sub(r", _\w+=[^,)]+", "", signature(value)).replace("<factory>", "...")
+    return re.sub(r"<class 'tinynorm\.([\w.]+)'>", r"\1", text)
+
+
 def members(cls: type) -> Iterator[tuple[str, Any]]:
     """The methods and properties that a class adds. Every layer's `forward` goes without saying."""
     for name, value in vars(cls).items():
@@ -80,7 +86,7 @@ def page() -> str:
         if "." in name:
             parts.append(f"- `{name}{signature(value)}`: {' '.join(text.split())}\n")
         else:
-            parts.append(f"### `{short}.{name}{signature(value)}`\n\n{text}\n")
+            parts.append(f"### `{short}.{name}{readable(value)}`\n\n{text}\n")
     return "\n".join(parts)
 
 

@@ -189,3 +189,16 @@ def test_an_edit_that_would_loop_for_ever_is_given_up():
         return x
 
     assert not check_function(total, lambda x: np.sort(x.sum(0)) + 7, [(normal(3, 4),)])
+
+
+def test_a_class_with_no_backward_may_be_written_by_hand():
+    class Own(tn.nn.Module):
+        def forward(self, x):
+            return x / np.sqrt((x * x).mean())
+
+    class Copied(tn.nn.Module):
+        def forward(self, x):
+            return F.rms_norm(x, 3)
+
+    assert check(lambda: None, by_hand=Own)
+    assert "`rms_norm`" in said(check(lambda: None, by_hand=Copied))

@@ -82,3 +82,21 @@ def test_a_class_of_your_own():
     ]:
         with pytest.raises((TypeError, ValueError), match=said):
             tn.watch_norms(layers, **options)
+
+
+def test_a_norm_is_known_by_its_class_and_not_by_its_name():
+    class BatchInstanceNorm(nn.BatchNorm1d):
+        pass
+
+    shares = []
+    for norm in (BatchInstanceNorm(4), nn.BatchNorm1d(4)):
+        with tn.watch_norms(norm) as watch:
+            norm(leaf(normal(*SHAPE), "cpu")).backward(normal(*SHAPE, seed=1))
+        shares += [row.share("mean") for row in watch]
+    assert shares[0] == shares[1]
+
+
+def test_a_norm_across_ranks_cannot_be_cut():
+    norm = object.__new__(nn.SyncBatchNorm)  # which needs no MPI
+    with pytest.raises(ValueError, match="cannot be cut"):
+        tn.watch_norms(norm, cut=["mean"], also=[nn.SyncBatchNorm])

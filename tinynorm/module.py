@@ -145,7 +145,8 @@ class Module:
         for value in vars(self).values():  # such as a Dropout in a plain list
             for item in _held(value) if isinstance(value, CONTAINERS) else ():
                 if isinstance(item, Module) and not any(True for _ in item._state()):
-                    item.training = mode
+                    for _, inner in item._walk(""):
+                        inner.training = mode
         return self
 
     def eval(self) -> Self:

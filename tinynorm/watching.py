@@ -55,7 +55,9 @@ class Groups:
         elif isinstance(norm, nn.L2Norm):
             self.axes = (self.axis,)
         else:
-            is_instance = "Instance" in "".join(kind.__name__ for kind in type(norm).__mro__)
+            is_instance = isinstance(
+                norm, nn.InstanceNorm1d | nn.InstanceNorm2d | nn.InstanceNorm3d
+            )
             self.axis -= is_instance and self.axis > 0 and x.ndim == norm._ranks[0]  # no batch axis
             axis = self.axis % x.ndim
             self.weight = np.reshape(self.weight, (-1, *[1] * (x.ndim - 1 - axis)))
@@ -104,8 +106,8 @@ class Tap(Op):
         return dy, to_device(-sum(closed).reshape(dy.shape), device_of(dy)) if closed else None  # type: ignore[union-attr]
 
 
-def is_known(module: Module) -> bool:
-    return isinstance(module, NORMS) and not isinstance(module, nn.SyncBatchNorm)
+def is_known(kind: type) -> bool:
+    return issubclass(kind, NORMS) and not issubclass(kind, nn.SyncBatchNorm)
 
 
 def own_classes(model: Module, also: Any) -> tuple[type, ...]:
@@ -140,7 +142,7 @@ class watch_norms:
             for p in dict.fromkeys([cut] if isinstance(cut, str) else cut)
         ]
         own = own_classes(model, also)
-        if self._cut and (unknown := [kind for kind in own if not issubclass(kind, NORMS)]):
+        if self._cut and (unknown := [kind for kind in own if not is_known(kind)]):
             raise ValueError(
                 f"the paths of {unknown[0].__name__} are not known, so they cannot be cut: leave "
                 "it out of `also`, and close them in its forward with tn.stop_gradient"
@@ -148,7 +150,7 @@ class watch_norms:
         self._names: dict[Module, str] = {
             module: name or type(module).__name__
             for name, module in model.named_modules()
-            if is_known(module) or isinstance(module, own)
+            if is_known(type(module)) or isinstance(module, own)
         }
         if not self._names:
             raise ValueError(
@@ -176,7 +178,7 @@ class watch_norms:
             else Tensor(inputs[0], device=getattr(output, "device", None))
         )
         values = x.numpy()
-        groups = Groups(norm, values) if is_known(norm) else None
+        groups = Groups(norm, values) if is_known(type(norm)) else None
         place = np.unravel_index(np.abs(values).argmax(), x.shape)
         rms = float(np.sqrt(np.mean(values.astype(float) ** 2)))
         row = Row(

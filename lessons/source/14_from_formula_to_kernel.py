@@ -499,7 +499,7 @@ In NumPy, the derived backward pass saves only some of the composite's passes. I
 
 A kernel also makes accuracy cheap. The NumPy op must upcast a float32 input to float64 first, which doubles the bytes of every pass. A kernel can keep the entries in float32, and spend float64 only on a few numbers a row.
 
-Here is the library's forward kernel, in which `real` is float32 or float64. `row_moments` gets $\sum d$ and $\sum d^2$ from a single loop, where $d$ is an entry less `high`, a guess at the mean. That is the one-pass variance of lesson 6, and the guess keeps $d$ small, so that little cancels. `settle` writes the row's statistics into `stats`, and says whether the guess was near enough. A float32 cannot hold a large mean exactly, so `rest` carries what is left over. The other norms share this kernel, and `f` says which it is. Each core gets the rows from a `start` to a `stop`.
+Here is the library's forward kernel, in which `real` is float32 or float64. `row_moments` gets $\sum d$ and $\sum d^2$ from a single loop, where $d$ is an entry less `high`, a guess at the mean. That is the one-pass variance of lesson 6, and a good guess keeps $d$ small, so that little cancels. `settle` writes the row's statistics into `stats`, and says whether the guess was near enough. The first guess is 0, which mostly is. A float32 cannot hold a large mean exactly, so `rest` carries what is left over. The other norms share this kernel, and `f` says which it is. Each core gets the rows from a `start` to a `stop`.
 """
 
 # %%

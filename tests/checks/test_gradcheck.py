@@ -262,3 +262,8 @@ def test_a_layer_that_replaces_a_buffer():
             return x * self.u
 
     passes(tn.gradcheck(Counts(), normal(3)))
+
+
+def test_slopes_that_are_lost_in_rounding_can_be_drawn():
+    report = tn.gradcheck(lambda x: x * 5e-9 + 1e3, np.ones(3))
+    assert "lost in rounding" in str(report) and "lost in rounding" in report.plot().get_suptitle()

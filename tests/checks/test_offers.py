@@ -94,6 +94,19 @@ def test_a_scripts_layer_with_a_part_of_its_own(part, is_written, tmp_path):
     assert found.verdict == "wrong" and (found.written is not None) == is_written
 
 
+@pytest.mark.parametrize("deed", ["print('forward')", "open('log.txt', 'w').close()"])
+def test_writing_one_prints_nothing_and_changes_no_file(deed, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    layer = inspect.getsource(Norm).replace("self.x = x", f"self.x = x; {deed}")
+    use = "layer = Norm()\ny = layer.forward(np.random.randn(4, 6))\n"
+    use += "dx = layer.backward(np.random.randn(4, 6))"
+    (tmp_path / "layer.py").write_text("\n".join(["import numpy as np", layer, use]))
+    (tmp_path / "log.txt").write_text("mine")
+    found = tn.diagnose("layer.py")
+    assert found.verdict == "wrong" and (found.written is None) == ("open" in deed)
+    assert (tmp_path / "log.txt").read_text() == "mine" and not capsys.readouterr().out
+
+
 def test_and_one_in_a_function():
     def program():
         layer = Norm()

@@ -304,7 +304,7 @@ def test_under_a_profiler():
 
 
 def test_a_folder_beside_the_package_is_the_users():
-    from tinynorm.checks.usercode.script import is_users
+    from tinynorm.checks.usercode.sources import is_users
 
     assert is_users(str(ROOT / "tinynorm-lessons" / "a.py"))
     assert not is_users(str(ROOT / "tinynorm" / "a.py"))

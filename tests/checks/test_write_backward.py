@@ -207,6 +207,18 @@ def test_what_it_does_not_cover_is_named(forward, named):
         tn.write_backward(forward, normal(3))
 
 
+def test_a_running_mean_in_a_dict_is_left_as_it_was():
+    def centered(x, state):
+        state["mean"] = 0.9 * state["mean"] + 0.1 * x.mean()
+        return x - x.mean()
+
+    state, dy = {"mean": 0.0}, normal(3, seed=1)
+    written, scope = tn.write_backward(centered, normal(3), options={"state": state}), {}
+    exec(written.numpy_source, scope)
+    close(scope["backward"](dy, scope["forward"](normal(3))[1]), dy - dy.mean(), 1e-12)
+    assert state == {"mean": 0.0}
+
+
 def test_it_needs_numpy_alone():
     code = """if True:
         import sys; sys.modules.update(dict.fromkeys(["sympy", "matplotlib", "scipy", "torch"]))

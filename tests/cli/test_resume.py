@@ -117,3 +117,10 @@ def test_a_count_of_shape_one_loads():
     layer = nn.BatchNorm1d(2)
     layer.load_state_dict(layer.state_dict() | {"num_batches_tracked": np.array([7])})
     assert layer.num_batches_tracked.numpy().tolist() == 7
+
+
+def test_the_flags_that_began_a_run_with_several_rates_resume_it(monkeypatch):
+    command = ["train", "--norm", "batch", "--epochs", "2", "--lr", "0.1,0.3"]
+    stop_after_first_save([*command, "--save", "m"], monkeypatch)
+    assert main([*command[:-1], "0.5,0.7", "--resume", "m"]) == 2
+    assert main([*command, "--resume", "m"]) == 0

@@ -160,3 +160,16 @@ cupy.cuda = types.SimpleNamespace(runtime=types.SimpleNamespace(getDeviceCount=c
 def test_no_cupy_or_no_gpu(setup, advice):
     code = "import tinynorm as tn\ntry: tn.ones(1).to('cuda')\nexcept RuntimeError as e: print(e)"
     assert advice in python(f"import sys\n{setup}\n{code}")
+
+
+@pytest.mark.parametrize("given", [[1, 2], [1.0, 2.0]])
+@pytest.mark.parametrize("options", [{}, {"dtype": np.float64}])
+def test_full_like_is_numpys(given, options):
+    t = tn.tensor(given)
+    got, expected = (np.full_like(x, fill_value=1.5, **options) for x in (t, t.numpy()))
+    assert got.dtype == expected.dtype and got.numpy().tolist() == expected.tolist()
+
+
+def test_pytorchs_names_are_not_offered():
+    t = tn.ones(2)
+    assert "reshape" in dir(t) and "view" not in dir(t) and not hasattr(t, "view")

@@ -56,6 +56,11 @@ def test_a_million_numbers_in_a_group(layout, scale, offset):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+def test_many_short_groups(layout):
+    assert max(errors(layout, normal(30_000, 12), normal(30_000, 12, seed=1))) <= BOUND
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("scale", [1e-30, 1e-22, 1e-18, 1e-12, 1e-4, 1e12, 1e18, 1e19, 1e30])
 @pytest.mark.parametrize(("eps", "offset"), [(0, 0), (0, 1e5), (1e-5, 0)])
 def test_tiny_and_huge_scales(layout, scale, eps, offset, device):
@@ -75,6 +80,7 @@ UNEVEN = {
     "an outlier first": lambda x: np.where(np.arange(x.shape[1]) == 0, 1e6, x),
     "two values": lambda x: np.where(x > 0, 0.7, 0.1),
     "few digits": lambda x: np.round(x / 2) + 1.5e7,
+    "nearly one value": lambda x: (x > 2.5) + 1.2345677e7,
     "one huge group": lambda x: x * np.where(np.arange(len(x)) == 3, 1e25, 1)[:, None],
     "one dead group": lambda x: x * (np.arange(len(x)) != 3)[:, None],
 }

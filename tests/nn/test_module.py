@@ -85,3 +85,9 @@ def test_a_parameter_cannot_be_replaced_by_accident():
         layer.weight = layer.weight * 2
     with pytest.raises(TypeError, match=r"nn\.ReLU\(\)"):
         nn.Sequential(nn.ReLU)
+
+
+def test_eval_reaches_a_dropout_deep_in_a_plain_list():
+    model = nn.Module()
+    model.blocks = [nn.Sequential(nn.Dropout())]
+    assert model.eval().blocks[0](tn.ones(50)).numpy().tolist() == [1] * 50

@@ -8,8 +8,8 @@ from scipy import stats
 
 import tinynorm as tn
 from tinynorm import nn, optim, toy
-from tinynorm.toy.comparing import never_recovered
 from tinynorm.toy.comparison import Comparison, Runs, chance_of
+from tinynorm.toy.training import never_recovered
 
 TRAIN, TEST = ((x[:96], y[:96]) for x, y in toy.digits())
 small = functools.partial(toy.MLP, depth=1, width=8)
@@ -114,6 +114,10 @@ class Hoarding(nn.Module):
     def forward(self, x):
         self.size = 0.9 * self.size + 0.1 * np.abs(x).mean(0).detach()
         return x / self.size
+
+
+def test_a_first_batch_with_every_label_ignored_is_no_yardstick():
+    assert not never_recovered(toy.History([0.6], [0.9], [0.5], [0.9], [0.0, 1.0, 0.6]))
 
 
 def test_a_noisy_first_batch_of_a_regression_is_no_divergence():

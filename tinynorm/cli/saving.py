@@ -14,8 +14,7 @@ import numpy as np
 from tinynorm import files
 from tinynorm.module import Module
 from tinynorm.toy import History, fit, saved
-from tinynorm.toy.comparing import never_recovered
-from tinynorm.toy.training import has_blown_up
+from tinynorm.toy.training import has_blown_up, never_recovered
 
 SUFFIX = ".unfinished"
 

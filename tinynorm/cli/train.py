@@ -212,6 +212,8 @@ def chosen(args: argparse.Namespace, earlier: dict[str, Any]) -> dict[str, Any]:
         given["norm"] = saved.without_folders(args.norm)
     if args.lr:
         given["lr"], *given["other_rates"] = (number("--lr", rate) for rate in args.lr)
+        if earlier.get("lr") in args.lr:  # of several, a run keeps only the best
+            del given["lr"], given["other_rates"]
     for name in (name for name in given if earlier and given[name] != earlier[name]):
         raise ValueError(
             f"{args.resume} was begun with {name.replace('_', '-')} {earlier[name]}, not "
@@ -230,7 +232,6 @@ def chosen(args: argparse.Namespace, earlier: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(
             "--text, --post-norm and --qk-norm are for the transformer: tinynorm train transformer"
         )
-    number("--lr", settings["lr"])
     number("--clip", settings["clip"] or 0)
     whole_number("--epochs", settings["epochs"])
     whole_number("--batch-size", settings["batch_size"])

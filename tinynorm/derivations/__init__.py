@@ -1,7 +1,7 @@
 """Derivations. page.py and latex.py show one, whether a person wrote it or writer/ did.
 
 The other files read a person's steps (spelling.py, notation.py, staging.py), and have SymPy check
-them (sampling.py, verify.py, steps.py).
+them (sampling.py, verify.py, steps.py). library.py holds each norm's own.
 
 SymPy is an extra, and slow to load, so these two functions import the rest only when called.
 """

@@ -7,7 +7,8 @@ import ast
 import re
 from typing import Any
 
-GREEK = {"alpha", "beta", "gamma", "delta", "kappa", "mu", "nu", "rho", "sigma", "tau", "theta"}
+from tinynorm.derivations.spelling import GREEK
+
 SPECIAL = {"eps": r"\varepsilon", "weight": r"\gamma", "bias": r"\beta"}
 SUMS = {"sum": r"\sum", "mean": r"\sum", "max": r"\max", "min": r"\min"}
 RELATIONS: dict[Any, str] = {

@@ -7,26 +7,9 @@ from typing import Any
 
 import numpy as np
 
-LETTERS = dict(
-    zip(
-        "αβγδεϵκμνρστθ",
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "eps",
-            "eps",
-            "kappa",
-            "mu",
-            "nu",
-            "rho",
-            "sigma",
-            "tau",
-            "theta",
-        ],
-    )
-)
+GREEK = {"alpha", "beta", "gamma", "delta", "kappa", "mu", "nu", "rho", "sigma", "tau", "theta"}
+LETTERS = {unicodedata.lookup(f"GREEK SMALL LETTER {name.upper()}"): name for name in GREEK}
+LETTERS |= dict.fromkeys("εϵ", "eps")
 SIGNS = {"^": "**", "²": "**2", "³": "**3", "−": "-", "·": "*", "×": "*", "\u0302": "_hat"}
 FORMULAS = {  # functions that are short for a formula in a, b and c
     "square": "a**2",

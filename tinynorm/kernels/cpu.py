@@ -93,7 +93,7 @@ class Columns(Kernel):
         f, group = self.formula, self.group
         if not self.plan.given:
             loops.guess_column_means(x, weight, stats, self.plan.formula.centered, group)
-            for _ in range(loops.ROUNDS):  # as in loops.rows_forward
+            for _ in range(2):  # as in loops.rows_forward
                 if loops.settle_columns(self.sums(None, x, weight, stats), weight, stats, f, group):
                     break
         arguments = x, y, weight, bias, stats, self.channel, group

@@ -19,7 +19,6 @@ Formula = tuple[int, float, bool, bool]  # that of plans.py: Numba is slow to ta
 BLOCK = 512  # entries in one float32 sum along a row, which runs in many lanes at once
 DEPTH = 8  # entries in one float32 sum down a column
 SAMPLE = 64  # rows from which the means of columns are guessed
-ROUNDS = 3  # of sums: from a guess of 0, to find a large mean roughly, closely, and for good
 # The places in `sizes`: the squared lengths of dy, of dx's direct path, and of what the other
 # paths take away from that. cpu.py reads from them whether float32 was enough.
 DY, DIRECT, REMOVED = range(3)
@@ -130,7 +129,7 @@ def rows_forward(
     real = weight.dtype.type
     for r in range(start, stop):
         high = real(0)
-        for _ in range(ROUNDS):  # after a poor guess, go round again from the mean just found
+        for _ in range(2):  # after a poor guess, go round again from the mean just found
             total, squares = row_moments(x, r, high)
             if settle(stats, r, high, total, squares, f):
                 break
@@ -181,7 +180,7 @@ def planes_forward(
     for k in range(start, stop):
         first_run, first_channel = place_of(k, rows, groups, width)
         high = real(0)
-        for _ in range(0 if given else ROUNDS):  # as in rows_forward
+        for _ in range(0 if given else 2):  # as in rows_forward
             total = squares = 0.0
             for row in range(rows):
                 some, some_squares = row_moments(runs, first_run + row * groups, high)

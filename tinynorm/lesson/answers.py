@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tinynorm.checks.usercode.script import without_magics
+from tinynorm.checks.usercode.sources import without_magics
 from tinynorm.checks.usercode.text import shared_in
 
 # Such as `MyOp.backward = mine`, `options["axis"] = 0` or `axes.append(0)`.

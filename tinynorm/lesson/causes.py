@@ -11,6 +11,7 @@ from tinynorm.checks.conventions.subject import is_float
 from tinynorm.checks.diagnosis.explaining import Cause
 from tinynorm.lesson.slips import slip_in
 from tinynorm.lesson.stages import Stages
+from tinynorm.tensors.guards import sums_to
 
 POWER = "is off by a factor, a power of one of forward's values. Have you counted each one?"
 CHAIN_RULE = "By the chain rule, each term is one upstream gradient times a local derivative."
@@ -130,9 +131,7 @@ class Causes:
         if np.ptp(logs) < 1e-7:
             return f"is too {'large' if logs[0] > 0 else 'small'}, by a constant factor"
         for value in filter(is_float, self.run.values.values()):
-            if value.ndim <= got.ndim and all(
-                n in (1, m) for n, m in zip(value.shape[::-1], got.shape[::-1])
-            ):
+            if sums_to(got.shape, value.shape):
                 column = np.log(np.abs(np.broadcast_to(value, got.shape))).ravel()
                 columns = np.stack([column, np.ones_like(column)], 1)
                 if np.allclose(columns @ np.linalg.lstsq(columns, logs)[0], logs, 0, 1e-7):

@@ -6,7 +6,7 @@ import types
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from tinynorm.checks.usercode.script import OURS
+from tinynorm.checks.usercode.sources import OURS
 
 # Where the library keeps what a learner is asked to derive.
 SHORTCUTS = (
@@ -21,9 +21,7 @@ SHORTCUTS = (
 def refuse_shortcuts(answer: Any, without: Collection[str]) -> None:
     """An answer's own code, and that of the helpers which it calls, must name no shortcut."""
     if isinstance(answer, type):
-        answer = getattr(answer, "backward", answer)
-        if answer.__code__.co_filename.startswith(OURS):
-            return
+        answer = getattr(answer, "backward", None) or getattr(answer, "forward", None)
     for name, value in names_used(answer, set()):
         home = getattr(value, "__module__", "") if callable(value) else ""
         if name in without or str(home).startswith(SHORTCUTS):

@@ -17,7 +17,7 @@ from tinynorm.checks.conventions.subject import fresh
 from tinynorm.checks.diagnosis.diagnose import diagnose
 from tinynorm.checks.gradcheck.check import gradcheck
 from tinynorm.checks.report import Report
-from tinynorm.checks.usercode.script import NOT_THE_USERS
+from tinynorm.checks.usercode.sources import NOT_THE_USERS
 from tinynorm.derivations import derive
 from tinynorm.derivations.spelling import plain
 from tinynorm.engine.op import Op

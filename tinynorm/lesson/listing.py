@@ -2,11 +2,11 @@
 
 import ast
 from dataclasses import dataclass
-from pathlib import Path
 from textwrap import dedent
 from typing import Any
 
-PACKAGE = Path(__file__).parents[1]
+from tinynorm.course.sources import PACKAGE
+
 GO_ON = "If this notebook is from an earlier version, just read on: nothing depends on this cell."
 
 

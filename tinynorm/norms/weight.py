@@ -40,6 +40,7 @@ class WeightNormalize(Norm):
         return dv, dg.reshape(self.g.shape)
 
 
+@np.errstate(invalid="ignore")  # a row of zeros is refused below, in words
 def weight_norm(v: Any, g: Any, dim: int | None = 0) -> Tensor:
     """g · v / ‖v‖, with the norm over all axes but `dim`, or over all of them if it is None.
 
@@ -49,8 +50,7 @@ def weight_norm(v: Any, g: Any, dim: int | None = 0) -> Tensor:
     axes, shape = _rows(v, dim)
     flat = (g.ndim if isinstance(g, Tensor) else np.ndim(g)) == 1
     g = fitting("g", g, (v.shape[dim],) if flat and dim is not None else shape, v)
-    with np.errstate(invalid="ignore"):
-        w, op = run_norm(WeightNormalize, v, g, axes=axes)
+    w, op = run_norm(WeightNormalize, v, g, axes=axes)
     lengths = unwrap(op.squares)
     if np.count_nonzero(lengths) < lengths.size:
         raise ValueError(

@@ -10,6 +10,12 @@ from matplotlib.ticker import MaxNLocator
 from tinynorm.plots.style import BLUE, GREY, RED, Plot, figure, literal
 
 TINY = 1e-16  # where an error of exactly 0 is drawn
+OUTCOMES = {
+    "ok": "passes",
+    "wrong": "fails",
+    "kink": "meets a kink",
+    "blurred": "is lost in rounding",
+}
 
 
 def gradient_check(
@@ -21,7 +27,7 @@ def gradient_check(
     errors: np.ndarray,
 ) -> Plot:
     """Analytic against numeric, error against step size, and where in the input the error lies."""
-    outcome = {"ok": "passes", "wrong": "fails", "kink": "meets a kink"}[verdict]
+    outcome = OUTCOMES[verdict]
     alt = (
         f"The gradient check of {name} {outcome}. Three panels: backward's values against measured "
         "derivatives, the error against the step size, and the error at each entry of the input."

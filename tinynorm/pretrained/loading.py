@@ -9,7 +9,7 @@ from typing import Any
 from tinynorm import checkpoint, nn
 from tinynorm.arguments import one_of, require, whole_number
 from tinynorm.pretrained import gpt2, llama
-from tinynorm.tensors.creation import generator
+from tinynorm.tensors.creation import other_draws
 from tinynorm.tensors.tensor import Tensor
 
 FAMILIES: dict[str, Any] = {"gpt2": gpt2, "llama": llama}
@@ -51,12 +51,9 @@ def load(name: str | os.PathLike) -> tuple[Any, Tokenizer]:
     """
     family, config = checked(name, read_json(fetch(name, "config.json")))
     tokenizer, files = Tokenizer(fetch(name, "tokenizer.json")), weight_files(name)
-    before = generator().bit_generator.state
-    try:
+    with other_draws():  # the first weights are only to be replaced
         model = family.Model(config)
-        fill(model, family, files, config["tie_word_embeddings"])
-    finally:
-        generator().bit_generator.state = before  # the first weights are only to be replaced
+    fill(model, family, files, config["tie_word_embeddings"])
     return model.eval(), tokenizer
 
 

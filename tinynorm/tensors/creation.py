@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -69,3 +71,14 @@ def arange(*bounds: float, dtype: DTypeLike | None = None, **options: Any) -> Te
 def _shape(shape: tuple) -> Any:
     """Both `zeros(2, 3)` and `zeros((2, 3))`."""
     return shape[0] if len(shape) == 1 else shape
+
+
+@contextmanager
+def other_draws() -> Iterator[None]:
+    """What is drawn in this block comes from far along the stream, and changes no later draw."""
+    bits = generator().bit_generator
+    before, bits.state = bits.state, bits.jumped().state  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        bits.state = before

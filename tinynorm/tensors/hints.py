@@ -51,7 +51,7 @@ def with_hints(tensor: Kind) -> Kind:
         return [name for name in object.__dir__(value) if name not in METHODS]
 
     for name in METHODS:
-        setattr(tensor, name, property(partial(no_method, name)))
+        setattr(tensor, name, property(partial(no_method, name), doc=""))
     tensor.__dir__ = offered  # type: ignore[assignment]
     return tensor
 

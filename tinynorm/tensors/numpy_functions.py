@@ -145,6 +145,11 @@ def where(condition: Any, *choices: Any) -> Any:
     return run(elementwise.Where(), (as_tensor(condition, choices).astype(bool), a, b), {})
 
 
+def full_like(x: Tensor, fill_value: Any, dtype: Any = None) -> Tensor:
+    ones = np.ones_like(x, dtype)
+    return as_tensor(ones * fill_value).astype(ones.dtype)
+
+
 def clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     x = x if low is None else where(x < low, low, x)  # at a bound, x keeps its gradient
@@ -204,8 +209,8 @@ RECORDED: dict[Callable, Callable] = {
     np.expand_dims: expand_dims,
     np.moveaxis: moveaxis,
     np.copy: method("copy"),
-    np.full_like: lambda x, value: np.ones_like(x) * value,
-    **{getattr(np, name): method(name) for name in METHODS if hasattr(np, name)},
+    np.full_like: full_like,
+    **{getattr(np, name): method(name) for name in METHODS},
     **{function: rearranging(function) for function in REARRANGING},
 }
 # Where no gradient is needed, these give just what NumPy does.

@@ -190,6 +190,8 @@ class Tensor(Value, NDArrayOperatorsMixin):
     def __abs__(self) -> Tensor:
         return self.abs()
 
+    # The mixin has these too. They stand here so that a type checker knows their result.
+
     def __lt__(self, other: Any) -> Tensor:
         return super().__lt__(other)
 

@@ -8,8 +8,8 @@ from typing import Any
 from tinynorm import optim
 from tinynorm.arguments import number, whole_number
 from tinynorm.module import Module
-from tinynorm.tensors.creation import manual_seed
-from tinynorm.toy import own, training
+from tinynorm.tensors.creation import manual_seed, other_draws
+from tinynorm.toy import own, training, trying
 from tinynorm.toy.comparison import Comparison, Runs
 from tinynorm.toy.history import History
 
@@ -58,16 +58,16 @@ def compare(
             steps = optimizer(model.parameters(), lr=rate)
             given: Any = {"optimizer": steps, "seed": seed, "progress": shows_bar and label}
             history = (fit or training.fit)(model, train, test, **given, **options)
-            history.diverged = history.diverged or never_recovered(history)
+            history.diverged = history.diverged or training.never_recovered(history)
             histories.append(history)
         return Runs(name, rate, histories, models)
 
-    with training.other_draws():
+    with other_draws():
         notes = []
         for name, norm in norms.items():  # all of them, before any is trained
-            model, classes = fresh(norm, first), own.classes_in(norm)
+            model, classes = fresh(norm, first), trying.classes_in(norm)
             if classes:
-                notes.append(own.examine(name, model, classes, train, options.get("loss")))
+                notes.append(trying.examine(name, model, classes, train, options.get("loss")))
         best = {
             name: min((runs_of(name, rate) for rate in rates), key=Runs.rank)
             for name in reversed(norms)
@@ -95,13 +95,3 @@ def labelled(norms: Any) -> dict[str, Any]:
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"two norms are called {twice[0]}: give a dict, with a label for each")
     return dict(zip(names, listed))
-
-
-def never_recovered(history: History) -> bool:
-    """Whether the loss rose, short of where `fit` would stop, and the model is now no use."""
-    first, held_out = history.step_loss[0], history.test_loss[-1]
-    if not history.accuracy:  # only for classes is one batch's loss a steady yardstick
-        return training.has_blown_up(history, held_out)
-    rose = max(*history.step_loss, held_out) > 2 * first or history.loss[-1] > 1.1 * first
-    learned = min(history.loss[-1], held_out) < 0.9 * first
-    return training.has_blown_up(history, held_out) or (rose and not learned)

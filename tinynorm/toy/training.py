@@ -17,7 +17,7 @@ from tinynorm.nn.losses import cross_entropy
 from tinynorm.nn.utils import clip_grad_norm_
 from tinynorm.norms.norm import TooLarge
 from tinynorm.norms.running import UNTRACKED
-from tinynorm.tensors.creation import generator, manual_seed
+from tinynorm.tensors.creation import generator, manual_seed, other_draws
 from tinynorm.tensors.tensor import Tensor, unwrap
 from tinynorm.toy.history import History, measuring_layers
 from tinynorm.toy.samples import classes_of, lined_up, on_device
@@ -143,9 +143,23 @@ def default_optimizer(model: Module, history: History) -> optim.Optimizer:
     return optimizer
 
 
+def first_loss(history: History) -> float:
+    """A batch in which every label is ignored has none."""
+    return next(filter(None, history.step_loss), 0)
+
+
 def has_blown_up(history: History, loss: float) -> bool:
-    first = next(filter(None, history.step_loss), 0)
-    return not loss < BLOWN_UP * max(abs(first), 1)
+    return not loss < BLOWN_UP * max(abs(first_loss(history)), 1)
+
+
+def never_recovered(history: History) -> bool:
+    """Whether the loss rose, short of where `fit` would stop, and the model is now no use."""
+    first, held_out = first_loss(history), history.test_loss[-1]
+    if not history.accuracy:  # only for classes is one batch's loss a steady yardstick
+        return has_blown_up(history, held_out)
+    rose = max(*history.step_loss, held_out) > 2 * first or history.loss[-1] > 1.1 * first
+    learned = min(history.loss[-1], held_out) < 0.9 * first
+    return has_blown_up(history, held_out) or (rose and not learned)
 
 
 @contextmanager
@@ -159,17 +173,6 @@ def training_run(seed: int, model: Module, history: History) -> Iterator[None]:
         except TooLarge:  # the data was checked, so the weights have blown up
             history.diverged = True
             model.eval()
-
-
-@contextmanager
-def other_draws() -> Iterator[None]:
-    """What is drawn in this block comes from far along the stream, and changes no later draw."""
-    bits = generator().bit_generator
-    before, bits.state = bits.state, bits.jumped().state  # type: ignore[attr-defined]
-    try:
-        yield
-    finally:
-        bits.state = before
 
 
 @contextmanager

@@ -108,12 +108,10 @@ def derivation(subject: Any, forward: Callable, y: Any, inputs: tuple, options: 
 
     @functools.wraps(forward)
     def alone(*inputs: Any, **options: Any) -> Any:
-        """Without its cache, and without what it leaves in a dict, such as a running mean."""
-        y = forward(*inputs, **{k: dict(v) if type(v) is dict else v for k, v in options.items()})
-        return y[0] if has_cache else y
+        return forward(*inputs, **options)[0]
 
-    if has_cache or dict in map(type, options.values()):
-        y, subject = y[0] if has_cache else y, alone
+    if has_cache:
+        y, subject = y[0], alone
     check_result(y[0] if isinstance(y, tuple) else y)
     written = tn.write_backward(subject, inputs, options=options)
     blocks: Blocks = [("verdict", "Here is its backward pass, checked on fresh inputs.", "derived")]

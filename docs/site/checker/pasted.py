@@ -16,7 +16,7 @@ import tinynorm as tn
 from tinynorm.checks.conventions.meeting import has_own_backward
 from tinynorm.checks.diagnosis.diagnose import MOST_NUMBERS
 from tinynorm.checks.reading import words
-from tinynorm.checks.usercode.script import without_magics
+from tinynorm.checks.usercode.sources import without_magics
 
 FILE = "<your code>"
 NO_SHAPE = re.compile(r"ax[ie]s|dims?$|shape|size")  # arguments whose tuple is meant as it stands

@@ -17,10 +17,10 @@ from tinynorm.checks.conventions.subject import (
     as_array,
     get,
     is_float,
-    same_draws,
     torch_side,
 )
 from tinynorm.checks.usercode.autograd import takes_ctx
+from tinynorm.checks.usercode.shield import same_draws
 from tinynorm.engine.op import Op
 
 # Floats for which nobody expects a gradient.

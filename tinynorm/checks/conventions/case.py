@@ -14,7 +14,7 @@ from tinynorm.checks.conventions import epsilon
 from tinynorm.checks.conventions.probes import Probe, draw, resized
 from tinynorm.checks.conventions.subject import is_float
 from tinynorm.checks.differences import rounds_to_float32
-from tinynorm.checks.usercode.script import is_users
+from tinynorm.checks.usercode.sources import is_users
 from tinynorm.checks.usercode.watching import watched
 from tinynorm.checks.verdict import Verdict
 from tinynorm.engine.modes import setting
@@ -75,7 +75,7 @@ class Case:
 
     @cached_property
     def other_sizes(self) -> list[Probe]:
-        return list(resized(self.probes[0], self.rng, lambda n: 2 * n))
+        return list(resized(self.probes[0], self.rng))
 
     def reading(self) -> list[str]:
         wanted = self.subject.wanted

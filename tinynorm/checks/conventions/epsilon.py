@@ -1,4 +1,4 @@
-"""Finding the ε in someone's code, and running that code without it.
+"""Finding the constants in someone's code, such as its ε, and running it with others.
 
 It may be an option, a setting in a dict, a default argument, a literal, an attribute or a global.
 """

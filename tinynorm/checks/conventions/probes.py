@@ -25,7 +25,7 @@ class Probe:
     subject: Subject
     inputs: list[Any]
     dy: np.ndarray
-    where: str = "On random inputs"
+    where: str
     tolerance: float = 1e-6
     eps: float = 2.0**-52  # of the narrowest dtype that forward passes through
 
@@ -169,8 +169,8 @@ def draw(given: Probe, rng: np.random.Generator, count: int, is_fenced: bool) ->
     raise Unclear("forward is not finite at these inputs, or near them. Give some where it is.")
 
 
-def resized(probe: Probe, rng: np.random.Generator, size: Callable[[int], int]) -> Iterator[Probe]:
-    """For each axis of the first input, a probe in which it has another size, if forward allows."""
+def resized(probe: Probe, rng: np.random.Generator) -> Iterator[Probe]:
+    """For each axis of the first input, a probe in which it is twice as long, if forward allows."""
     arrays = {i: x for i, x in enumerate(probe.inputs) if isinstance(x, np.ndarray)}
     main = probe.subject.wanted[0]
     for axis, n in enumerate(arrays[main].shape):
@@ -181,7 +181,7 @@ def resized(probe: Probe, rng: np.random.Generator, size: Callable[[int], int]) 
             moved = {(main, axis), *itertools.compress(alike, along)}
             inputs = list(probe.inputs)
             for i, a in moved:
-                inputs[i] = inputs[i].take(np.arange(size(n)) % n, a)
+                inputs[i] = inputs[i].take(np.arange(2 * n) % n, a)
             for i in probe.subject.wanted:
                 inputs[i] = np.asarray(inputs[i] * rng.uniform(0.7, 1, inputs[i].shape))
             with suppress(Exception):

@@ -7,8 +7,6 @@ starts from fresh copies, so the caller's own objects stay as they were.
 import copy
 import functools
 import inspect
-import random
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tinynorm.checks.usercode.shield import same_draws
 from tinynorm.engine.broadcasting import sum_to
 from tinynorm.tensors.guards import sums_to
 from tinynorm.tensors.tensor import Tensor
@@ -188,21 +187,6 @@ def get(place: Any, name: str) -> Any:
 
 def put(place: Any, name: str, value: Any) -> None:
     (dict.__setitem__ if isinstance(place, dict) else setattr)(place, name, value)
-
-
-@contextmanager
-def same_draws(in_torch: bool) -> Iterator[None]:
-    """Start the global random streams afresh, as dropout needs, and then restore them."""
-    with ExitStack() as undo:
-        undo.callback(np.random.set_state, np.random.get_state())
-        undo.callback(random.setstate, random.getstate())
-        np.random.seed(0)
-        random.seed(0)
-        if in_torch:
-            stream = sys.modules["torch"].default_generator
-            undo.callback(stream.set_state, stream.get_state())
-            stream.manual_seed(0)
-        yield
 
 
 def torch_side() -> Any:

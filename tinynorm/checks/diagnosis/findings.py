@@ -1,4 +1,4 @@
-"""What diagnose returns. A finding's message never holds the answer: its repair does."""
+"""What diagnose returns. For an exercise, a finding can be told without its answer."""
 
 import re
 from collections.abc import Callable, Sequence

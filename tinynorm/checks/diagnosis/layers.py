@@ -25,7 +25,7 @@ from tinynorm.checks.gradcheck.program import check
 from tinynorm.checks.usercode.function import Function
 from tinynorm.checks.usercode.hook import Hook
 from tinynorm.checks.usercode.run import Runner
-from tinynorm.checks.usercode.script import Texts, is_users
+from tinynorm.checks.usercode.sources import Texts, is_users
 from tinynorm.checks.usercode.text import Text
 from tinynorm.checks.usercode.twins import Twins
 from tinynorm.checks.usercode.values import Applied, Line, Value

@@ -20,7 +20,7 @@ from tinynorm.checks.diagnosis.truth import TooLarge, early_updates
 from tinynorm.checks.gradcheck.program import OUR_FAULT
 from tinynorm.checks.gradcheck.slopes import Astray
 from tinynorm.checks.usercode.run import Runner
-from tinynorm.checks.usercode.script import Texts
+from tinynorm.checks.usercode.sources import Texts
 from tinynorm.checks.usercode.text import Change, Text
 from tinynorm.checks.usercode.values import Line
 from tinynorm.checks.verdict import Verdict

@@ -15,7 +15,7 @@ from tinynorm.checks.gradcheck.check import gradcheck
 from tinynorm.checks.usercode.autograd import takes_ctx
 from tinynorm.checks.usercode.run import RUN_SECONDS, Enough, Runner
 from tinynorm.checks.usercode.script import Script
-from tinynorm.checks.usercode.shield import Interrupted
+from tinynorm.checks.usercode.shield import Interrupted, Refused, Shield
 from tinynorm.derivations.writer.running import executed
 from tinynorm.derivations.writer.write import write_backward
 
@@ -60,6 +60,18 @@ def for_a_program(runner: Runner, finding: Finding) -> Offer:
     tree = ast.parse(program.text_of(file))
     definition = forward_beside(tree, finding.lines)
     scope, named = first_call(runner, file, definition)
+    shield = Shield({}, on_read=lambda: None)
+    shield.has_torch = True  # so that its default dtype stays
+    try:
+        with shield.up():  # forward now runs without the hook, and still may change no file
+            return shield.watched(caught, (program, file, tree, definition, scope, named), {})
+    except (Enough, Interrupted, Refused):  # the first two from a lambda of the run that has ended
+        raise LookupError("forward only runs under the hook") from None
+
+
+def caught(
+    program: Any, file: str, tree: ast.Module, definition: ast.FunctionDef, scope: dict, named: dict
+) -> Offer:
     first = next(iter(named.values()))
     kind = getattr(first, "_forward_cls", type(first))  # a Function's `ctx` knows its class
     if isinstance(program, Script):  # whose functions ran under the hook, and are gone
@@ -74,10 +86,7 @@ def for_a_program(runner: Runner, finding: Finding) -> Offer:
         unhook(named.pop(next(iter(named))), scope if isinstance(program, Script) else {})
         forward = getattr(first, definition.name)
     inputs, options = split(named)
-    try:
-        written = write_backward(forward, tuple(inputs), options=options)
-    except (Enough, Interrupted):  # which a run that has ended raises, as in a lambda of the script
-        raise LookupError("forward calls code that only runs under the hook") from None
+    written = write_backward(forward, tuple(inputs), options=options)
     return Offer(written, written.numpy_source)
 
 

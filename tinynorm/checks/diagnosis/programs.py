@@ -7,7 +7,7 @@ from tinynorm.checks.diagnosis.edits import Edit
 from tinynorm.checks.diagnosis.mending import badness
 from tinynorm.checks.diagnosis.settings import Setting, settings_in
 from tinynorm.checks.gradcheck.program import check
-from tinynorm.checks.usercode.script import Texts
+from tinynorm.checks.usercode.sources import Texts
 from tinynorm.checks.usercode.text import Text
 from tinynorm.checks.verdict import Verdict
 

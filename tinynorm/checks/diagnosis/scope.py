@@ -12,7 +12,7 @@ import numpy as np
 
 from tinynorm.checks.usercode import arrays
 from tinynorm.checks.usercode.rewrite import OPERATORS
-from tinynorm.checks.usercode.script import is_users
+from tinynorm.checks.usercode.sources import is_users
 
 MOST_NAMES, MOST_ITEMS = 100, 40
 

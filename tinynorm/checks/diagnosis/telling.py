@@ -15,7 +15,8 @@ from tinynorm.checks.diagnosis.lines import forwards_lines, forwards_steps, unus
 from tinynorm.checks.diagnosis.mending import Mending, Mistake
 from tinynorm.checks.diagnosis.offers import for_a_program
 from tinynorm.checks.reading import words
-from tinynorm.checks.usercode.script import Script, notebook_at
+from tinynorm.checks.usercode.script import Script
+from tinynorm.checks.usercode.sources import notebook_at
 from tinynorm.checks.usercode.text import Text
 from tinynorm.checks.usercode.values import Line
 from tinynorm.checks.verdict import Fault, Verdict

@@ -50,10 +50,12 @@ def gradcheck(
     """Check the gradient of `fn(*inputs)` against finite differences. The report is true if it is.
 
     `fn` is a function of Tensors or a Module, whose parameters are then checked too, on a copy. Or
-    it is an Op class, a `(forward, backward)` pair, an object with those two methods, or a
-    `torch.autograd.Function`. `inputs` is one array or Tensor, or a tuple; each that holds floats
-    is checked. `options` go to `fn` by name. `order=2` also checks the gradient of the gradient.
-    `dy` is random unless given. Leave it and `dtype` alone, except to see how a check goes blind.
+    it is an Op class, a `(forward, backward)` pair, an object with those two methods, a
+    `torch.autograd.Function`, or a PyTorch Module that uses one.
+
+    `inputs` is one array or Tensor, or a tuple; each that holds floats is checked. `options` go to
+    `fn` by name. `order=2` also checks the gradient of the gradient. `dy` is random unless given.
+    Leave it and `dtype` alone, except to see how a check goes blind.
     """
     if np.dtype(dtype).kind != "f":
         raise ValueError(f"dtype must be a float such as np.float64, not {np.dtype(dtype)}")

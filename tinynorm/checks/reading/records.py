@@ -83,7 +83,7 @@ class Pass:
     updates: set[Value] = field(default_factory=set)  # of any weight, that the claims depend on
     without: list[Value] = field(default_factory=list)  # the inputs that got no gradient
     doubts: dict[Value, str] = field(default_factory=dict)  # that keep it from being called right
-    applied: Applied | None = None  # if it is a torch.autograd.Function's
+    applied: Applied | None = None  # if it is a Function's, or our own call of a layer
 
     @property
     def is_autograd(self) -> bool:

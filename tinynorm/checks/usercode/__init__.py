@@ -5,5 +5,6 @@ result as a Value (values.py), which tracker.py ties to the live array. script.p
 are the two kinds of program. shield.py keeps a run from doing harm, and loading.py from loading its
 data again. run.py puts them together.
 
-For a repair, text.py changes a file, and twins.py compiles a function again from the new text.
+twins.py compiles a function again, with the hook or from an edited text, which text.py makes.
+sources.py reads files. arrays.py and autograd.py hold what differs between NumPy and PyTorch.
 """

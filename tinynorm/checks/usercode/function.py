@@ -14,7 +14,7 @@ from typing import Any
 from tinynorm.checks.usercode import arrays
 from tinynorm.checks.usercode.hook import Hook
 from tinynorm.checks.usercode.rewrite import with_hook
-from tinynorm.checks.usercode.script import Texts, is_users
+from tinynorm.checks.usercode.sources import Texts, is_users
 from tinynorm.checks.usercode.tracker import MOST_ITEMS
 from tinynorm.checks.usercode.twins import Twins, codes_in
 from tinynorm.checks.usercode.values import Site

@@ -37,7 +37,7 @@ class Hook:
         editing: Editing | None,
     ) -> None:
         self.sites, self.tracker, self.shield, self.loading = sites, tracker, shield, loading
-        self.tick = tick  # is called at each turn of a loop, and may end the run
+        self.tick = tick  # is called at each call and each turn of a loop, and may end the run
         self.modules: set[str] = set()  # the names of those that are the user's
         self.editing = editing
         self.most_entries = 0  # if it is set, no result may be larger

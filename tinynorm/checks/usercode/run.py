@@ -18,8 +18,9 @@ from tinynorm.checks.usercode import arrays
 from tinynorm.checks.usercode.function import Function
 from tinynorm.checks.usercode.hook import Editing, Hook
 from tinynorm.checks.usercode.loading import Loaded, Loading
-from tinynorm.checks.usercode.script import Script, Texts, is_users
+from tinynorm.checks.usercode.script import Script
 from tinynorm.checks.usercode.shield import Interrupted, Shield
+from tinynorm.checks.usercode.sources import Texts, is_users
 from tinynorm.checks.usercode.tracker import Tracker
 from tinynorm.checks.usercode.values import Applied, Key, Value
 

@@ -93,10 +93,7 @@ class Shield:
             quiet = redirect_stdout(nowhere), redirect_stderr(nowhere), np.errstate(all="ignore")
             for manager in (*quiet, np.printoptions(), warnings.catch_warnings(action="ignore")):
                 undo.enter_context(manager)
-            undo.callback(np.random.set_state, np.random.get_state())
-            undo.callback(random.setstate, random.getstate())
-            np.random.seed(0)
-            random.seed(0)
+            undo.enter_context(same_draws(in_torch=False))
             self.meet_torch()
             yield
 
@@ -175,6 +172,21 @@ class Shield:
             paths = [path_in(x) for x in arguments[: 1 if event == "open" else 2]]
             if theirs := [p for p in paths if p and not p.startswith((self.scratch, os.devnull))]:
                 raise Refused(*theirs)
+
+
+@contextmanager
+def same_draws(in_torch: bool) -> Iterator[None]:
+    """Start the global random streams afresh, as dropout needs, and then restore them."""
+    with ExitStack() as undo:
+        undo.callback(np.random.set_state, np.random.get_state())
+        undo.callback(random.setstate, random.getstate())
+        np.random.seed(0)
+        random.seed(0)
+        if in_torch:
+            stream = sys.modules["torch"].default_generator
+            undo.callback(stream.set_state, stream.get_state())
+            stream.manual_seed(0)
+        yield
 
 
 NOW = threading.local()  # the shield that is up in this thread, if any

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tinynorm.checks.usercode.script import tree_of
+from tinynorm.checks.usercode.sources import tree_of
 from tinynorm.checks.usercode.values import Slot
 
 OPEN, CLOSE = "(\f", "\f)"  # brackets that may prove needless. Python reads \f as a space.

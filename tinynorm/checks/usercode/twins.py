@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tinynorm.checks.usercode.rewrite import rewritten
-from tinynorm.checks.usercode.script import Texts, tree_of
+from tinynorm.checks.usercode.sources import Texts, tree_of
 from tinynorm.checks.usercode.values import Site
 
 

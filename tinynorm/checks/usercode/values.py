@@ -104,7 +104,7 @@ class Value:
 
 @dataclass
 class Applied:
-    """One use of a `torch.autograd.Function`, where PyTorch tells what belongs to what."""
+    """A call in which it is known what belongs to what: a Function's, or our own of a layer."""
 
     name: str
     inputs: dict[Value, Value | None]  # each that needs a gradient, and the one that it got

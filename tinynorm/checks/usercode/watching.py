@@ -5,7 +5,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from tinynorm.checks.usercode.script import is_users
+from tinynorm.checks.usercode.sources import is_users
 
 OPS_OWN = ("forward", "standardize")  # the library's, which a user's op may inherit
 

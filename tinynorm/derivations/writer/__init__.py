@@ -1,8 +1,9 @@
-"""`write_backward`: from a forward pass to a textbook's backward, one file for each stage.
+"""`write_backward`: from a forward pass to a textbook's backward, in six stages.
 
 1. layers.py makes one pure function of a function, an object or a Module, helped by widths.py.
    tracing.py runs it on symbols.py's stand-ins, which build graph.py's nodes. functions.py and
    moves.py give them NumPy's functions, and standins.py Python's. pytorch/ leads to the same nodes.
+   The result is forward.py's record. frames.py finds the author's line, for an error.
 2. axes.py tells their axes apart.
 3. reverse.py applies the chain rule, in algebra.py's normal form.
 4. spelling.py, shorten.py and search.py look for the briefest way to write the result.

@@ -35,7 +35,6 @@ SPELLINGS = {
     "take": ["{0}[{rest}]"],
     "pick": ["np.take_along_axis({0}, {1}, {d[0]})", "{0}.gather({d[0]}, {1})"],
     "concatenate": ["np.concatenate([{0}, {rest}], {d})", "torch.cat([{0}, {rest}], {d})"],
-    "matmul": ["{0} @ {1}"],
     "negative": ["-{0}"],
     "invert": ["~{0}"],
     "absolute": ["{lib}.abs({0})"],

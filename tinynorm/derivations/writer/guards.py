@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tinynorm.derivations.writer.layers import main_input
 from tinynorm.derivations.writer.running import Values
-from tinynorm.derivations.writer.trials import Runner, Trials, main_input
+from tinynorm.derivations.writer.trials import Runner, Trials
 
 Guard = tuple[str, str]  # a test that says when to refuse, and what was taken for granted
 

@@ -47,10 +47,7 @@ class Layer:
             name: self.add(name, value)
             for name, value in (defaults(function, len(given)) | options).items()
         }
-        self.weights, self.buffers = (
-            dict[str, Any](),
-            dict[str, Any](),
-        )  # each the layer's own array
+        self.weights, self.buffers = dict[str, Any](), dict[str, Any]()  # the layer's own arrays
         self.attributes, self.follows = dict[str, tuple[str, ...]](), dict[str, tuple]()
         if self.method:
             self.take_apart()
@@ -84,8 +81,8 @@ class Layer:
 
     def __call__(self, values: dict[str, Any], context: Any = None) -> tuple[Any, dict]:
         """Forward's result, and the weights and buffers as it leaves them. It runs on a copy."""
-        arguments = [values[name] for name in self.own]
-        options = {theirs: values[name] for theirs, name in self.options.items()}
+        arguments = [lent(values[name]) for name in self.own]
+        options = {theirs: lent(values[name]) for theirs, name in self.options.items()}
         layer, arrays = self.copy_with(values) if self.method else (None, {})
         with context or nullcontext():
             result = (getattr(layer, self.method) if self.method else self.function)(
@@ -111,6 +108,39 @@ class Layer:
             return values[name]
         array, axis, p = self.follows[name]
         return values[array].shape[axis] ** p if p != 1 else values[array].shape[axis]
+
+
+def main_input(layer: Layer) -> str:
+    arrays = {n: layer.example[n] for n in layer.inputs if isinstance(layer.example[n], np.ndarray)}
+    return max(arrays, key=lambda n: (n in layer.own, arrays[n].ndim, arrays[n].size))
+
+
+def widen_example(layer: Layer, library: Any) -> list[str]:
+    """Put 2 for each size of 1 in the largest input, so that it is not taken for broadcasting.
+
+    Gives the other inputs that had to grow with it.
+    """
+    values, before = layer.example, dict(layer.example)
+    arrays = [name for name in layer.own if isinstance(values[name], np.ndarray)]
+    shape = values[main_input(layer)].shape
+    alike = [name for name in arrays if values[name].shape == shape]
+    for axis in np.flatnonzero(np.array(shape) == 1):
+        along = [name for name in arrays if values[name].shape[axis : axis + 1] == (1,)]
+        for chosen in (alike, along):
+            with suppress(Exception):
+                grown = {name: values[name].repeat(2, axis) for name in chosen}
+                library.run(layer, values | grown)
+                values.update(grown)
+                break
+    grown_floats = [n for n in arrays if values[n] is not before[n] and is_float(values[n])]
+    return grown_floats if len(grown_floats) > 1 else []
+
+
+def lent(x: Any) -> Any:
+    """Forward may leave a value in a dict or a list, such as a running mean. So it gets a copy."""
+    if type(x) is dict:
+        return {key: lent(inner) for key, inner in x.items()}
+    return [*map(lent, x)] if type(x) is list else x
 
 
 def as_numbers(x: Any) -> Any:

@@ -5,10 +5,10 @@ from collections import Counter
 
 import numpy as np
 
+from tinynorm.derivations.writer.forward import Forward
 from tinynorm.derivations.writer.graph import MASKS, MOVES, Node, behind
 from tinynorm.derivations.writer.layers import RESERVED, unused
 from tinynorm.derivations.writer.search import Backward
-from tinynorm.derivations.writer.tracing import Forward
 
 NOUNS = {
     "sum": "total", "total": "total", "average": "average", "mean": "average", "max": "largest",

@@ -8,12 +8,12 @@ from typing import Any
 
 from tinynorm.derivations.writer.axes import Axes
 from tinynorm.derivations.writer.code import Coder, is_exact, tidy
+from tinynorm.derivations.writer.forward import Forward
 from tinynorm.derivations.writer.functions import dtype_of, widened
 from tinynorm.derivations.writer.graph import ABOUT_AN_ARRAY, MOVES, PRODUCTS, Node, behind
 from tinynorm.derivations.writer.naming import Namer, is_count, is_scatter
 from tinynorm.derivations.writer.search import Backward
 from tinynorm.derivations.writer.symbols import Symbol
-from tinynorm.derivations.writer.tracing import Forward
 from tinynorm.derivations.writer.undoing import BackwardCoder
 
 WIDTH = 80

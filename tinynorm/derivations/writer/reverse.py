@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tinynorm.derivations.writer.algebra import MINUS, ONE, Algebra, Term, atom, collect
+from tinynorm.derivations.writer.forward import Forward
 from tinynorm.derivations.writer.graph import MOVES, Node
-from tinynorm.derivations.writer.tracing import Forward
 
 MOST_TERMS = 14  # in one gradient. With more, it is kept as a line of its own.
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinynorm.checks.conventions.subject import fresh
+from tinynorm.derivations.writer.forward import Forward
 from tinynorm.derivations.writer.layers import Layer
 from tinynorm.derivations.writer.source import option_names
 from tinynorm.derivations.writer.standins import Instead, swapping
-from tinynorm.derivations.writer.tracing import Forward, Tracer
+from tinynorm.derivations.writer.tracing import Tracer
 from tinynorm.engine.modes import setting
 from tinynorm.tensors.autograd import vjp
 from tinynorm.tensors.own_ops import apply

@@ -4,9 +4,9 @@ import re
 import textwrap
 
 from tinynorm.derivations.writer.code import is_exact
+from tinynorm.derivations.writer.forward import Forward
 from tinynorm.derivations.writer.graph import Node, behind
 from tinynorm.derivations.writer.passes import WIDTH, Passes, assignments, is_literal
-from tinynorm.derivations.writer.tracing import Forward
 
 IMPORTS = {
     r"math\.": "import math",

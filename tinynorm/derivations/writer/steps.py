@@ -153,11 +153,7 @@ class Teacher:
     def users(self, node: Node) -> dict[Node, list[Node]]:
         """The named values that a node goes straight into, each with the steps on the way."""
         found, stops = {}, self.stops()
-        for user in (
-            n
-            for n in self.forward.nodes
-            if n in self.reverse.live and (n in self.known or n in self.forward.ys)
-        ):
+        for user in (n for n in self.forward.nodes if n in self.reverse.live and n in self.known):
             way = [n for n in behind(user.args, stops) if n not in stops and n in self.reverse.live]
             way = [n for n in [*way, user] if node in behind(n.args, stops)]
             if way:
@@ -166,7 +162,7 @@ class Teacher:
 
     def reason(self, node: Node) -> str:
         name, users = self.known[node], self.users(node)
-        names = [self.known.get(user, "the output") for user in users]
+        names = [self.known[user] for user in users]
         if not names:
             return f"The output does not depend on {name}."
         listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -252,12 +248,8 @@ class Teacher:
                 self.known[node] = f"d{name}"
 
     def page(self, backward: Backward, note: str) -> Page:
-        nodes = [
-            n
-            for n in self.forward.nodes
-            if n.args and not n.is_number and (n in self.known or n in self.forward.ys)
-        ]
-        forward = [(self.known.get(n, "output"), self.text(n, opened=True)) for n in nodes]
+        nodes = [n for n in self.forward.nodes if n.args and not n.is_number and n in self.known]
+        forward = [(self.known[n], self.text(n, opened=True)) for n in nodes]
         lines, closed = list(self.by_name()), list(self.all_in_one(backward, note))
         said = {(left, tidy(right)) for left, right, _ in lines}
         lines += [line for line in closed[:-1] if (line[0], tidy(line[1])) not in said]

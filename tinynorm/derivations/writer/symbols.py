@@ -1,6 +1,6 @@
 """A stand-in for an array, which computes as the array would and notes each step in a graph.
 
-It does what goes entry by entry. functions.py adds the rest, to FUNCTIONS.
+It does what goes entry by entry. functions.py and moves.py add the rest, to FUNCTIONS.
 """
 
 import functools
@@ -48,7 +48,7 @@ SHORT_FOR: dict[str, Any] = {
 
 
 class NotCovered(Exception):
-    """Forward did something that has no rule here. A TypeError, an operator would swallow."""
+    """Forward did something that has no rule. It is no TypeError, which an operator swallows."""
 
 
 class Pinned(Exception):

@@ -9,42 +9,15 @@ import numpy as np
 from tinynorm.checks.conventions.subject import is_float
 from tinynorm.checks.differences import holding
 from tinynorm.derivations.writer.axes import Axes
-from tinynorm.derivations.writer.layers import Layer
+from tinynorm.derivations.writer.forward import Forward
 from tinynorm.derivations.writer.passes import REFUSAL
 from tinynorm.derivations.writer.running import Outcome, Values, upstream
-from tinynorm.derivations.writer.tracing import Forward
 
 MOST_NUMBERS = 1_000_000
 HUGE = 1000  # a scale at which exp overflows. There the gradient need only be finite.
 ONE_AXIS = "with one axis longer"  # where forward may accept, say, fewer labels than rows
 Point = tuple[str, Values, bool]  # where it is, the values, and whether there may be ties
 Runner = Callable[[Values], Outcome]
-
-
-def main_input(layer: Layer) -> str:
-    arrays = {n: layer.example[n] for n in layer.inputs if isinstance(layer.example[n], np.ndarray)}
-    return max(arrays, key=lambda n: (n in layer.own, arrays[n].ndim, arrays[n].size))
-
-
-def widen_example(layer: Layer, library: Any) -> list[str]:
-    """Put 2 for each size of 1 in the largest input, so that it is not taken for broadcasting.
-
-    Gives the other inputs that had to grow with it.
-    """
-    values, before = layer.example, dict(layer.example)
-    arrays = [name for name in layer.own if isinstance(values[name], np.ndarray)]
-    shape = values[main_input(layer)].shape
-    alike = [name for name in arrays if values[name].shape == shape]
-    for axis in np.flatnonzero(np.array(shape) == 1):
-        along = [name for name in arrays if values[name].shape[axis : axis + 1] == (1,)]
-        for chosen in (alike, along):
-            with suppress(Exception):
-                grown = {name: values[name].repeat(2, axis) for name in chosen}
-                library.run(layer, values | grown)
-                values.update(grown)
-                break
-    grown_floats = [n for n in arrays if values[n] is not before[n] and is_float(values[n])]
-    return grown_floats if len(grown_floats) > 1 else []
 
 
 class Trials:
@@ -121,7 +94,7 @@ class Trials:
                 for name, runner in runners.items():
                     if fault := self.fault_at(runner, values, truth, may_tie, where):
                         return f"{name} {fault}"
-        return "" if compared else "Forward or its gradient is not finite near the example."
+        return "" if compared else "Near the example, forward fails or is not finite."
 
     def wrong_in_silence(self, runners: dict[str, Runner], values: Values) -> Iterator[str]:
         """The texts that raise no error here, and are not right."""

@@ -1,4 +1,7 @@
-"""write_backward: run the stages, and return nothing that has not been held against forward."""
+"""write_backward: run the stages, and hold the texts against forward.
+
+A NumPy forward's `torch_source` is run only by `check`.
+"""
 
 import graphlib
 import sys
@@ -12,27 +15,23 @@ from typing import Any
 
 import numpy as np
 
-from tinynorm.checks.conventions.subject import is_float, same_draws
+from tinynorm.checks.conventions.subject import is_float
 from tinynorm.checks.differences import quietly
 from tinynorm.checks.report import listed
+from tinynorm.checks.usercode.shield import same_draws
 from tinynorm.derivations.page import DerivationReport, Page
 from tinynorm.derivations.writer import running, search, source
 from tinynorm.derivations.writer.algebra import Algebra
 from tinynorm.derivations.writer.axes import Axes
+from tinynorm.derivations.writer.forward import Forward
 from tinynorm.derivations.writer.guards import guards_for
-from tinynorm.derivations.writer.layers import Layer
+from tinynorm.derivations.writer.layers import Layer, widen_example
 from tinynorm.derivations.writer.naming import with_roles
 from tinynorm.derivations.writer.passes import Passes
 from tinynorm.derivations.writer.reverse import Reverse
 from tinynorm.derivations.writer.spelling import Speller
 from tinynorm.derivations.writer.steps import Teacher
-from tinynorm.derivations.writer.tracing import Forward
-from tinynorm.derivations.writer.trials import (
-    MOST_NUMBERS,
-    Trials,
-    differ,
-    widen_example,
-)
+from tinynorm.derivations.writer.trials import MOST_NUMBERS, Trials, differ
 from tinynorm.derivations.writer.widths import tie_to_sizes
 
 SECONDS = 5  # for simplifying

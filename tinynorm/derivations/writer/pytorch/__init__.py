@@ -1,4 +1,4 @@
-"""The way in for a forward that is written in PyTorch. It is imported only for one.
+"""The way in for a forward that is written in PyTorch.
 
 However a step is spelled, PyTorch's dispatcher names one operator for it, and can break most
 operators down into simpler ones. dispatch.py listens there, until it meets one that operators.py

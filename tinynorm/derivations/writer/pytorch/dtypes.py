@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import torch
 
+from tinynorm.derivations.writer.forward import Forward
 from tinynorm.derivations.writer.graph import Node, behind
 from tinynorm.derivations.writer.layers import Layer
 from tinynorm.derivations.writer.pytorch.dispatch import FLOATS, TorchTracer, name_of
-from tinynorm.derivations.writer.tracing import Forward
 
 
 def trace(layer: Layer, dtype: torch.dtype) -> Forward:

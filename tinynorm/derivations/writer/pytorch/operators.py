@@ -23,7 +23,7 @@ FUSED = (
 FUSED += " cosine_similarity"
 END = 2**63 - 1  # of a slice that has none
 ELEMENTWISE = {
-    "mul": np.multiply, "neg": np.negative, "abs": np.absolute, "pow": np.power, "round": np.rint,
+    "neg": np.negative, "abs": np.absolute, "pow": np.power, "round": np.rint,
     "eq": np.equal, "ne": np.not_equal, "gt": np.greater, "lt": np.less, "ge": np.greater_equal,
     "le": np.less_equal, "bitwise_not": np.invert, "atan": np.arctan, "sgn": np.sign,
     "erf": symbols.erf, "sigmoid": symbols.sigmoid, "rsqrt": lambda x: x**-0.5,
@@ -71,7 +71,7 @@ def multiply(x: Any, other: Any) -> Symbol:
     is_number = not isinstance(other, Symbol) or other.node.is_number
     if is_number and node and node.op == "divide" and node.args[0] is node.graph.constant(1):
         return other / Symbol(node.args[1])
-    return scaled(x, other) if not isinstance(other, Symbol) and other == 1 else x * other
+    return x if not isinstance(other, Symbol) and other == 1 else x * other
 
 
 def divide(x: Any, other: Any, rounding_mode: Any = None) -> Any:

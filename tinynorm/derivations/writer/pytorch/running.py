@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from tinynorm.checks.conventions.pytorch import InFloat64, to_numpy
+from tinynorm.derivations.writer.forward import Forward
 from tinynorm.derivations.writer.layers import Layer
 from tinynorm.derivations.writer.pytorch.dtypes import trace
 from tinynorm.derivations.writer.running import (
@@ -18,7 +19,6 @@ from tinynorm.derivations.writer.running import (
     several,
     upstream,
 )
-from tinynorm.derivations.writer.tracing import Forward
 
 
 class AsIf(InFloat64):
