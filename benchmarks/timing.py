@@ -42,8 +42,8 @@ class Timing:
 def seconds(fn: Callable[[], object], budget: float = 0.12) -> float:
     """The median time of a call, over about `budget` seconds, after one call to warm up."""
     fn()
-    times: list[float] = []
-    while sum(times) < budget or len(times) < 3:
+    times, end = list[float](), time.perf_counter() + budget
+    while time.perf_counter() < end or len(times) < 3:
         start = time.perf_counter()
         fn()
         times.append(time.perf_counter() - start)

@@ -77,6 +77,6 @@ if __name__ == "__main__":
         main([*command, "--plot", str(HERE / "compare.png")])
     rows = np.random.default_rng(0).normal(size=(4, 5))
     tn.gradcheck(F.l2_normalize, rows).plot().savefig(HERE / "gradcheck.png", dpi=110)
-    # This one needs PyTorch, Numba, a quiet machine and about ten minutes.
+    # This one needs PyTorch, Numba, a quiet machine and about a quarter of an hour.
     benchmark = [sys.executable, HERE.parent / "benchmarks" / "speed.py", "norms", "steps"]
     subprocess.run([*benchmark, "--plot", HERE / "speed.png"], check=True)
