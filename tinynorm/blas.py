@@ -32,7 +32,7 @@ def product(a: Array, b: Array) -> Array:
     if sys.platform == "emscripten" and a.ndim > 1 and a.shape[-1:] == b.shape[-2:-1]:
         # A browser's NumPy has no BLAS, and there einsum's loop is about twice as fast.
         return np.einsum("...ij,...jk->...ik", np.ascontiguousarray(a), np.ascontiguousarray(b))
-    if b.ndim > 2 and b.strides[-1] > b.strides[-2]:
+    if b.ndim > 2 and b.strides[-1] > b.strides[-2] and b.shape[-2] * b.shape[-1] <= SMALL:
         b = b.copy()  # small matrices take half the time if their rows lie in order
     with one_thread:
         return in_parts(a, b, work // PER_NUMBER)

@@ -5,6 +5,7 @@ in an environment of its own. `cuda12` and `cuda13` have no job without a GPU.
 """
 
 import functools
+import shutil
 
 import pytest
 
@@ -19,7 +20,7 @@ def run(tmp_path):
 
 
 def test_with_no_extra_from_a_wheel_and_from_git(installed, run, tmp_path):
-    scripts = installed()
+    scripts, script = installed(), shutil.copy(ROOT / "examples" / "two_layers.py", tmp_path)
     assert "bigram" in run(scripts / "tinynorm", "train", "transformer", "--epochs", "1")
     assert ".[lessons]" in run(scripts / "tinynorm", "lessons", status=2)
     for source in ("wheel", "git"):
@@ -28,6 +29,7 @@ def test_with_no_extra_from_a_wheel_and_from_git(installed, run, tmp_path):
             installs.pip(scripts, "install", "--force-reinstall", "--no-deps", url)
         assert "held-out accuracy" in run(scripts / "tinynorm", "train")
         assert "FAILED" not in run(scripts / "python", "-m", "tinynorm", "check")
+        assert "should be `h`" in run(scripts / "tinynorm", "diagnose", script, status=1)
         run(scripts / "tinynorm", "lessons", source, "--no-open")
         lessons, solutions = tmp_path.glob(f"{source}/*.ipynb"), tmp_path.glob(f"{source}/sol*/*")
         assert len([*lessons]) - 1 == len([*solutions]) == len(NAMES)

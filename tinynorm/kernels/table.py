@@ -51,7 +51,7 @@ def choose(reference: Any, x: Array, options: dict[str, Any]) -> Op:
     The two differ in their last bits, so the choice hangs on this call alone.
     """
     forced = FORCED.get()
-    if forced is False or x.size < (1 if forced else SMALLEST):
+    if forced is False or x.size < (1 if forced else SMALLEST) or reference.__name__ not in PLANS:
         return reference()
     device = "cpu" if type(x) is np.ndarray else "cuda"
     make = _maker(reference, device, x.dtype, x.shape, x.strides, forced, *options.items())
@@ -64,8 +64,8 @@ def _maker(
     *options: Any,
 ) -> Callable[[], Op]:  # fmt: skip
     """What makes the op, worked out once for each kind of input."""
-    planner, settings, order = PLANS.get(reference.__name__), dict(options), Shape()
-    if not (planner and dtype.char in DTYPES[device] and dtype.isnative) or settings.get("p") == 1:
+    planner, settings, order = PLANS[reference.__name__], dict(options), Shape()
+    if dtype.char not in DTYPES[device] or not dtype.isnative or settings.get("p") == 1:
         return reference
     if not _load(device):
         if forced:
