@@ -110,6 +110,13 @@ class Editor(Vocabulary):
         role = getattr(parent, "arg", None) or getattr(getattr(parent, "func", None), "attr", "")
         if isinstance(value, bool):
             yield 1, "keepdims" if "keep" in role else "constant", str(not value)
+        elif isinstance(value, str):  # another letter in `cache["A" + str(k)]`
+            for start in dict.fromkeys(re.findall(r'"([A-Za-z_]+)', " ".join(self.arrays))):
+                yield (
+                    1,
+                    "value",
+                    re.sub(r"(?<=[\"'])[A-Za-z_]+", start, self.text.of(node), count=1),
+                )
         elif isinstance(value, int | float) and not isinstance(parent, ast.Compare):
             holder = self.text.parents[parent] if isinstance(parent, ast.UnaryOp) else parent
             is_power = isinstance(getattr(holder, "op", None), ast.Pow)
@@ -123,6 +130,7 @@ class Editor(Vocabulary):
                 if n not in sizes and (n or slip == "axis")
             )
             yield from ((2, "constant", name) for name in self.numbers + self.counts)
+            yield from ((3, "known", name) for name in self.unused if value == 1 and not is_power)
 
     def name(self, node: Any) -> Iterator[Draft]:
         own, shape = self.text.of(node), self.shape(node)
@@ -167,6 +175,8 @@ class Editor(Vocabulary):
             yield 2, "term too many", b
         if sign in ("-", "/", "@"):
             yield 1, "sign" if sign == "-" else "order", f"{b} {sign} {a}"
+        if sign in "+-" and node is self.root:
+            yield from ((2, "known", f"{a} {other} {n}") for other in "*/" for n in self.arrays)
 
     def brackets(self, node: Any) -> Iterator[Draft]:
         """The same three operands, joined in the other order."""
@@ -227,6 +237,10 @@ class Editor(Vocabulary):
         elif isinstance(node, ast.Compare):
             a, b = self.of(node.left), self.of(node.comparators[0])
             yield from ((1, "comparison", f"{a} {sign} {b}") for sign in ("<", ">", "<=", ">="))
+        elif isinstance(node, ast.BinOp):  # % or //, which find a place in a flat index
+            a, b = self.of(node.left), self.of(node.right)
+            shares = [f"{a} // (len({name}) // {b})" for name in self.arrays]
+            yield from ((1, "count", text) for text in (f"{a} // {b}", f"{a} % {b}", *shares))
 
     def array(self, node: Any) -> Iterator[Draft]:
         own, parent = self.of(node), self.text.parents[node]
