@@ -53,7 +53,7 @@ def load(name: str | os.PathLike) -> tuple[Any, Tokenizer]:
     tokenizer, files = Tokenizer(fetch(name, "tokenizer.json")), weight_files(name)
     with other_draws():  # the first weights are only to be replaced
         model = family.Model(config)
-    fill(model, family, files, config["tie_word_embeddings"])
+        fill(model, family, files, config["tie_word_embeddings"])
     return model.eval(), tokenizer
 
 
