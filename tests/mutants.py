@@ -43,7 +43,7 @@ FAULTS = [
     ("toy/training.py", "with other_draws():\n", "if True:\n", "cli/test_resume.py"),
     ("norms/rms.py", "2.0**-52 if", "2.0**-23 if", "norms/test_hard_numbers.py"),
     ("kernels/numba_loops.py", "return not low * low > var / 2", "return True", "kernels/test_accuracy.py"),
-    ("kernels/cpu.py", "stats.copy(), 0", "stats.copy(), shares", "kernels/test_accuracy.py"),
+    ("kernels/cpu.py", "shares.fill(0)", "pass", "kernels/test_accuracy.py"),
     ("nn/shortcuts.py", "x.ravel(), starts", 'x.ravel("K"), starts', "nn/test_shortcuts.py"),
     ("kernels/numba_loops.py", "BLOCK = 512", "BLOCK = 2**30", "kernels/test_accuracy.py"),
     ("kernels/numba_loops.py", "r % (2 * DEPTH) == 2 * DEPTH - 1 or ", "", "kernels/test_accuracy.py"),

@@ -41,7 +41,8 @@ class Kernel:
             if weight.itemsize == 4 and not loops.kept_enough(
                 stats, shares, sizes, self.x_hat_size, *wanted
             ):
-                weight, stats, shares[:] = weight.astype(float), stats.copy(), 0
+                weight, stats = weight.astype(float), stats.copy()
+                shares.fill(0)  # the loops add to them
                 self.fill_y(x, dx, weight, weight, stats)  # for the statistics' further digits
                 self.fill_dx(dy, x, dx, weight, stats, True in wanted, sums)
         except SystemError as error:
@@ -94,7 +95,9 @@ class Columns(Kernel):
         if not self.plan.given:
             loops.guess_column_means(x, weight, stats, self.plan.formula.centered, group)
             for _ in range(2):  # as in loops.rows_forward
-                if loops.settle_columns(self.sums(None, x, weight, stats), weight, stats, f, group):
+                if loops.settle_columns(
+                    self.summed(None, x, weight, stats), weight, stats, f, group
+                ):
                     break
         arguments = x, y, weight, bias, stats, self.channel, group
         shared(loops.columns_forward, len(x), self.size, arguments)
@@ -102,12 +105,12 @@ class Columns(Kernel):
     def fill_dx(
         self, dy: Array, x: Array, dx: Array, weight: Array, stats: Array, learns: bool, sums: tuple
     ) -> None:
-        paths, places = self.sums(dy, x, weight, stats), (self.channel, self.group)
+        paths, places = self.summed(dy, x, weight, stats), (self.channel, self.group)
         loops.column_paths(paths, weight, stats, self.formula, *places, *sums)
         arguments = dy, x, dx, weight, stats, paths, *places
         shared(loops.columns_backward, len(x), self.size, arguments)
 
-    def sums(self, dy: Array, x: Array, weight: Array, stats: Array) -> Array:
+    def summed(self, dy: Array, x: Array, weight: Array, stats: Array) -> Array:
         sums = np.zeros((self.plan.view[0], 3, x.shape[1]))
         shared(loops.column_sums, len(x), self.size, (dy, x, weight, stats, self.group), [sums])
         return sums

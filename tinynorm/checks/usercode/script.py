@@ -5,7 +5,6 @@ import copy
 import functools
 import importlib.abc
 import importlib.machinery
-import importlib.util
 import os
 import sys
 import types
@@ -18,12 +17,7 @@ from tinynorm.checks.usercode.hook import Hook
 from tinynorm.checks.usercode.loading import is_data
 from tinynorm.checks.usercode.rewrite import rewritten, with_hook
 from tinynorm.checks.usercode.shield import Blank
-from tinynorm.checks.usercode.sources import (
-    Texts,
-    is_users,
-    parts_of,
-    tree_of,
-)
+from tinynorm.checks.usercode.sources import Texts, is_users, parts_of, tree_of
 from tinynorm.checks.usercode.values import Site
 
 Statement = tuple[Site, types.CodeType]

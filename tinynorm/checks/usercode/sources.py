@@ -1,8 +1,6 @@
 """Which files are the user's, and the text of a script or of a notebook's cells."""
 
 import ast
-import importlib.abc
-import importlib.machinery
 import importlib.util
 import json
 import linecache
